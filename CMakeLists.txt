@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.22)
+project(ebbline VERSION 0.1.0 LANGUAGES CXX)
+
+option(EBBLINE_AGENT_ONLY "Build only the agent, which needs no libraries" OFF)
+option(EBBLINE_BUNDLE "Install the libraries that ebbline needs beside the agent" OFF)
+option(EBBLINE_DEVELOP "Build the tests and benchmarks, with warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# GCC 12 raises these two falsely inside std::string and std::optional.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+if(EBBLINE_DEVELOP)
+  add_compile_options(-Werror)
+endif()
+
+# The build tree has the layout of an installed one, so the program finds its agent the same way.
+set(EBBLINE_PRIVATE_LIBDIR lib/ebbline)
+set(EBBLINE_AGENT_FOLDER ../${EBBLINE_PRIVATE_LIBDIR})
+
+add_subdirectory(src/agent)
+if(EBBLINE_AGENT_ONLY)
+  return()
+endif()
+include(cmake/Dependencies.cmake)
+add_subdirectory(src)
+include(cmake/Install.cmake)
+if(EBBLINE_DEVELOP)
+  add_subdirectory(tests/unit)
+  add_subdirectory(benchmarks)
+endif()

@@ -1,0 +1,31 @@
+# In a wheel, pip copies these two folders to the environment's bin/ and to its root.
+if(SKBUILD)
+  set(bindir ${SKBUILD_SCRIPTS_DIR})
+  set(root ${SKBUILD_DATA_DIR})
+else()
+  set(bindir bin)
+  set(root .)
+endif()
+
+install(TARGETS ebbline DESTINATION ${bindir})
+install(TARGETS ebbline-agent DESTINATION ${root}/${EBBLINE_PRIVATE_LIBDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ebbline DESTINATION ${root}/include)
+
+if(EBBLINE_BUNDLE)
+  # RPATH, unlike RUNPATH, also serves the libraries' own dependencies.
+  set_target_properties(ebbline PROPERTIES INSTALL_RPATH "$ORIGIN/${EBBLINE_AGENT_FOLDER}")
+  target_link_options(ebbline PRIVATE LINKER:--disable-new-dtags)
+  install(CODE "set(destination \"${root}/${EBBLINE_PRIVATE_LIBDIR}\")")
+  install(CODE [[
+    file(GET_RUNTIME_DEPENDENCIES EXECUTABLES $<TARGET_FILE:ebbline>
+         RESOLVED_DEPENDENCIES_VAR libraries
+         PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|stdc\\+\\+|gcc_s)\\.so")
+    cmake_path(ABSOLUTE_PATH destination BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}")
+    foreach(library ${libraries})
+      # A wheel cannot hold links, so each library is copied under the name that is asked for.
+      cmake_path(GET library FILENAME name)
+      file(REAL_PATH "${library}" content)
+      file(INSTALL "${content}" DESTINATION "${destination}" RENAME "${name}")
+    endforeach()
+  ]])
+endif()

@@ -1,0 +1,22 @@
+# One library for each room. What a room links to is all that it may include.
+function(add_room name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  add_library(ebbline-${name} STATIC ${sources})
+  target_include_directories(ebbline-${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(ebbline-${name} PUBLIC ${ARGN})
+endfunction()
+
+add_room(model fmt::fmt)
+add_room(recording ebbline-model SQLite::SQLite3)
+add_room(analysis ebbline-model)
+add_room(control ebbline-model)
+add_room(collector ebbline-control ebbline-recording PkgConfig::elfutils PkgConfig::re2)
+add_room(report ebbline-model nlohmann_json::nlohmann_json)
+target_compile_definitions(ebbline-collector PRIVATE EBBLINE_AGENT_FOLDER="${EBBLINE_AGENT_FOLDER}")
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(ebbline ${sources})
+target_compile_definitions(ebbline PRIVATE EBBLINE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(ebbline PRIVATE ebbline-analysis ebbline-collector ebbline-report CLI11::CLI11)
+set_target_properties(ebbline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+add_dependencies(ebbline ebbline-agent)

@@ -1,0 +1,8 @@
+// Keeps the agent first in LD_PRELOAD across exec and spawn, whatever environment the job passes.
+#pragma once
+
+namespace ebbline::agent {
+
+void prepare_following();
+
+}  // namespace ebbline::agent

@@ -1,0 +1,258 @@
+// Hooks for the malloc family.
+#include "agent/host/allocator.h"
+
+#include <gnu/libc-version.h>
+#include <malloc.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "agent/counting.h"
+#include "agent/support.h"
+
+namespace ebbline::agent {
+namespace {
+
+struct {
+  decltype(&::malloc) malloc;
+  decltype(&::free) free;
+  decltype(&::calloc) calloc;
+  decltype(&::realloc) realloc;
+  decltype(&::memalign) memalign;
+  decltype(&::aligned_alloc) aligned_alloc;
+  decltype(&::posix_memalign) posix_memalign;
+  decltype(&::valloc) valloc;
+  decltype(&::pvalloc) pvalloc;
+  decltype(&::malloc_usable_size) usable_size;
+} g_next;
+
+// The first malloc comes before any second thread, since creating a thread allocates.
+enum class Lookup : std::uint8_t { kNotYet, kRunning, kDone };
+Lookup g_lookup = Lookup::kNotYet;
+std::atomic<bool> g_hook_reached;
+
+// Serves dlsym while it looks for the real allocator. Its blocks are never reused.
+alignas(16) std::array<std::byte, 65536> g_bootstrap;
+std::size_t g_bootstrap_used;
+
+void* bootstrap_allocate(std::size_t size) {
+  if (size >= g_bootstrap.size() - g_bootstrap_used) return nullptr;
+  void* block = &g_bootstrap[g_bootstrap_used];
+  g_bootstrap_used += (size + 16) & ~std::size_t{15};
+  return block;
+}
+
+bool from_bootstrap(const void* block) {
+  return address_of(block) - address_of(g_bootstrap.data()) < g_bootstrap.size();
+}
+
+bool find_next_allocator() {
+  if (g_lookup == Lookup::kNotYet) {
+    g_lookup = Lookup::kRunning;
+    look_up(RTLD_NEXT, "malloc", g_next.malloc);
+    look_up(RTLD_NEXT, "free", g_next.free);
+    look_up(RTLD_NEXT, "calloc", g_next.calloc);
+    look_up(RTLD_NEXT, "realloc", g_next.realloc);
+    look_up(RTLD_NEXT, "memalign", g_next.memalign);
+    look_up(RTLD_NEXT, "aligned_alloc", g_next.aligned_alloc);
+    look_up(RTLD_NEXT, "posix_memalign", g_next.posix_memalign);
+    look_up(RTLD_NEXT, "valloc", g_next.valloc);
+    look_up(RTLD_NEXT, "pvalloc", g_next.pvalloc);
+    look_up(RTLD_NEXT, "malloc_usable_size", g_next.usable_size);
+    g_lookup = Lookup::kDone;
+  }
+  return g_lookup == Lookup::kDone;
+}
+
+bool on_glibc() { return g_process.mode.load(std::memory_order_acquire) == Mode::kGlibc; }
+
+// What malloc_usable_size returns, read from the chunk's header to save the call.
+// Bit 1 marks a chunk with a mapping of its own, which has one more word of overhead.
+std::size_t glibc_usable_size(const void* block) {
+  const auto header = load<std::size_t>(address_of(block) - sizeof(std::size_t));
+  return (header & ~std::size_t{7}) - 8 - ((header & 2) << 2);
+}
+
+std::size_t usable_size(void* block) {
+  return on_glibc() ? glibc_usable_size(block) : g_next.usable_size(block);
+}
+
+bool counting() { return !g_thread.inside_allocator && current_mode() > Mode::kMappingsOnly; }
+
+template <typename Call>
+auto call_allocator(Call call) {
+  const InsideAllocator inside;
+  return call();
+}
+
+template <typename Call>
+[[gnu::noinline]] void* allocate_generally(std::size_t size, Call call) {
+  if (!find_next_allocator()) return bootstrap_allocate(size);
+  if (!counting()) {
+    if (!g_hook_reached.load(std::memory_order_relaxed)) g_hook_reached = true;
+    return call();
+  }
+  void* block = call_allocator(call);
+  if (block != nullptr) {
+    const std::size_t usable = usable_size(block);
+    count_allocation(block, wire::malloc_class(usable), usable);
+  }
+  return block;
+}
+
+// glibc never calls back into a hook, so its path needs no guard.
+template <typename Call>
+[[gnu::always_inline]] inline void* allocate(std::size_t size, Call call) {
+  if (!on_glibc()) [[unlikely]] {
+    return allocate_generally(size, call);
+  }
+  void* block = call();
+  if (block != nullptr) [[likely]] {
+    const std::size_t usable = glibc_usable_size(block);
+    count_allocation(block, wire::malloc_class(usable), usable);
+  }
+  return block;
+}
+
+[[gnu::noinline]] void free_generally(void* block) {
+  if (from_bootstrap(block) || !find_next_allocator()) return;
+  if (!counting()) {
+    g_next.free(block);
+    return;
+  }
+  const std::size_t usable = usable_size(block);
+  count_free(block, wire::malloc_class(usable), usable);
+  call_allocator([=] { g_next.free(block); });
+}
+
+void* counted_realloc(void* block, std::size_t size) {
+  if (block == nullptr) return allocate(size, [=] { return g_next.realloc(nullptr, size); });
+  if (from_bootstrap(block)) {
+    void* moved = counted_malloc(size);
+    const std::size_t left =
+        address_of(g_bootstrap.data()) + g_bootstrap.size() - address_of(block);
+    if (moved != nullptr) std::memmove(moved, block, std::min(size, left));
+    return moved;
+  }
+  if (!find_next_allocator()) return nullptr;
+  if (!counting()) return g_next.realloc(block, size);
+
+  // The old size stays counted during the call, or a long copy would show as a dip in the floor.
+  const std::size_t old_size = usable_size(block);
+  const bool was_sampled = may_be_sampled(block) && retire_sample(block);
+  void* moved = call_allocator([=] { return g_next.realloc(block, size); });
+  if (moved == nullptr && size != 0) {
+    if (was_sampled) sample_block(block, wire::malloc_class(old_size), old_size, 1);
+    return nullptr;
+  }
+  count_release(wire::malloc_class(old_size), old_size);
+  if (moved != nullptr) {
+    const std::size_t usable = usable_size(moved);
+    count_allocation(moved, wire::malloc_class(usable), usable);
+  }
+  return moved;
+}
+
+}  // namespace
+
+Mode inspect_allocator() {
+  find_next_allocator();
+  // An executable's own malloc comes before any preloaded one. Only a call can tell: comparing
+  // addresses is misled by an executable that merely takes malloc's.
+  decltype(&::malloc) first_malloc = nullptr;
+  decltype(&::free) first_free = nullptr;
+  g_hook_reached = false;
+  if (look_up(RTLD_DEFAULT, "malloc", first_malloc) && look_up(RTLD_DEFAULT, "free", first_free)) {
+    first_free(first_malloc(1));
+  }
+  if (!g_hook_reached || module_of(g_next.usable_size) != allocator_module()) {
+    return Mode::kMappingsOnly;
+  }
+  return allocator_module() == module_of(&gnu_get_libc_version) ? Mode::kGlibc
+                                                                : Mode::kOtherAllocator;
+}
+
+std::uintptr_t allocator_module() { return module_of(g_next.malloc); }
+
+void* counted_malloc(std::size_t size) noexcept {
+  return allocate(size, [=] { return g_next.malloc(size); });
+}
+
+void* counted_memalign(std::size_t alignment, std::size_t size) noexcept {
+  return allocate(size, [=] { return g_next.memalign(alignment, size); });
+}
+
+void counted_free(void* block) noexcept {
+  if (block == nullptr) return;
+  if (!on_glibc() || from_bootstrap(block)) [[unlikely]] {
+    free_generally(block);
+    return;
+  }
+  const std::size_t usable = glibc_usable_size(block);
+  count_free(block, wire::malloc_class(usable), usable);
+  g_next.free(block);
+}
+
+extern "C" {
+
+[[gnu::flatten]] EBBLINE_EXPORT void* malloc(std::size_t size) noexcept {
+  return counted_malloc(size);
+}
+
+[[gnu::flatten]] EBBLINE_EXPORT void free(void* block) noexcept { counted_free(block); }
+
+EBBLINE_EXPORT void free_sized(void* block, std::size_t /*size*/) noexcept { free(block); }
+
+EBBLINE_EXPORT void free_aligned_sized(void* block, std::size_t /*alignment*/,
+                                       std::size_t /*size*/) noexcept {
+  free(block);
+}
+
+EBBLINE_EXPORT void* calloc(std::size_t count, std::size_t size) noexcept {
+  return allocate(count * size, [=] { return g_next.calloc(count, size); });
+}
+
+EBBLINE_EXPORT void* realloc(void* block, std::size_t size) noexcept {
+  return counted_realloc(block, size);
+}
+
+EBBLINE_EXPORT void* reallocarray(void* block, std::size_t count, std::size_t size) noexcept {
+  std::size_t total = 0;
+  if (__builtin_mul_overflow(count, size, &total)) {
+    errno = ENOMEM;
+    return nullptr;
+  }
+  return realloc(block, total);
+}
+
+EBBLINE_EXPORT void* memalign(std::size_t alignment, std::size_t size) noexcept {
+  return counted_memalign(alignment, size);
+}
+
+EBBLINE_EXPORT void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
+  return allocate(size, [=] { return g_next.aligned_alloc(alignment, size); });
+}
+
+EBBLINE_EXPORT int posix_memalign(void** result, std::size_t alignment, std::size_t size) noexcept {
+  int error = 0;
+  void* block = allocate(size, [&] {
+    void* aligned = nullptr;
+    error = g_next.posix_memalign(&aligned, alignment, size);
+    return aligned;
+  });
+  if (error == 0) *result = block;
+  return error;
+}
+
+EBBLINE_EXPORT void* valloc(std::size_t size) noexcept {
+  return allocate(size, [=] { return g_next.valloc(size); });
+}
+
+EBBLINE_EXPORT void* pvalloc(std::size_t size) noexcept {
+  return allocate(size, [=] { return g_next.pvalloc(size); });
+}
+
+}  // extern "C"
+
+}  // namespace ebbline::agent

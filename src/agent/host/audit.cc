@@ -1,0 +1,51 @@
+#include "agent/host/audit.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "agent/session.h"
+#include "wire/clock.h"
+
+namespace ebbline::agent {
+namespace {
+
+// mallinfo2 walks every free chunk, so its cost sets how often it may run.
+constexpr std::int64_t kTimeOverCost = 1000;
+constexpr std::int64_t kShortestPause = 20 * wire::kMillisecond;
+constexpr std::int64_t kChunkHeader = 8;
+
+std::int64_t g_next_audit_ns;
+wire::Levels g_levels;
+
+std::int64_t counted_heap() {
+  wire::sum_threads(*g_segment, g_levels);
+  std::int64_t total = 0;
+  for (unsigned size_class = 0; size_class < wire::kFirstPythonClass; ++size_class) {
+    total += g_levels.bytes[size_class] +
+             (kChunkHeader * static_cast<std::int32_t>(g_levels.blocks[size_class]));
+  }
+  return total;
+}
+
+}  // namespace
+
+void audit_allocator_if_due(std::int64_t now_ns) {
+  if (now_ns < g_next_audit_ns || current_mode() != Mode::kGlibc ||
+      !g_segment->audit_wanted.load(std::memory_order_relaxed)) {
+    return;
+  }
+  const std::int64_t counted = counted_heap();
+  const struct mallinfo2 heap = mallinfo2();
+  // The two figures are comparable only if other threads changed little in between.
+  if (std::abs(counted_heap() - counted) <= 4096) {
+    g_segment->ring.push(
+        wire::Urgency::kOptional, wire::RecordKind::kAudit, 0,
+        wire::bytes_of(wire::AuditRecord{
+            .counted = counted, .in_use = static_cast<std::int64_t>(heap.uordblks + heap.hblkhd)}));
+  }
+  g_next_audit_ns = now_ns + std::max(kShortestPause, kTimeOverCost * (wire::now_ns() - now_ns));
+}
+
+}  // namespace ebbline::agent

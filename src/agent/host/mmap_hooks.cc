@@ -1,0 +1,101 @@
+#include "agent/host/mmap_hooks.h"
+
+#include <cstdarg>
+
+#include "agent/sampling/sampler.h"
+#include "agent/session.h"
+#include "agent/support.h"
+
+namespace ebbline::agent {
+namespace {
+
+// Null until our constructor has run. Until then the kernel is called directly, because an
+// allocator maps memory while it starts, and dlsym could call back into it.
+decltype(&::mmap) g_next_mmap;
+decltype(&::munmap) g_next_munmap;
+decltype(&::mremap) g_next_mremap;
+
+bool counting() { return !g_thread.inside_allocator && watching(); }
+
+std::uint64_t whole_pages(std::size_t size) {
+  const auto page = static_cast<std::uint64_t>(getpagesize());
+  return (size + page - 1) & ~(page - 1);
+}
+
+void send_unmap(const void* start, std::size_t size) {
+  send_release(wire::RecordKind::kUnmap, 0,
+               wire::bytes_of(wire::MappingRecord{
+                   .start = address_of(start), .size = whole_pages(size), .weight = 0}));
+}
+
+void* counted_mmap(void* hint, std::size_t size, int protection, int flags, int file,
+                   off_t offset) {
+  void* start =
+      g_next_mmap != nullptr
+          ? g_next_mmap(hint, size, protection, flags, file, offset)
+          : reinterpret_cast<void*>(syscall(SYS_mmap, hint, size, protection, flags, file, offset));
+  if (start == MAP_FAILED || !counting()) return start;
+  // A reservation that cannot be written holds no memory.
+  if ((flags & MAP_ANONYMOUS) != 0 && (protection & PROT_WRITE) != 0) {
+    const MappingSite site = sample_mapping();
+    g_segment->ring.push(
+        wire::Urgency::kOptional, wire::RecordKind::kMap, site.slot,
+        wire::bytes_of(wire::MappingRecord{
+            .start = address_of(start), .size = whole_pages(size), .weight = site.weight}));
+  } else if ((flags & MAP_FIXED) != 0) {
+    send_unmap(start, size);
+  }
+  return start;
+}
+
+}  // namespace
+
+void prepare_mmap_hooks() {
+  look_up(RTLD_NEXT, "mmap", g_next_mmap);
+  look_up(RTLD_NEXT, "munmap", g_next_munmap);
+  look_up(RTLD_NEXT, "mremap", g_next_mremap);
+}
+
+extern "C" {
+
+EBBLINE_EXPORT void* mmap(void* hint, std::size_t size, int protection, int flags, int file,
+                          off_t offset) noexcept {
+  return counted_mmap(hint, size, protection, flags, file, offset);
+}
+
+EBBLINE_EXPORT void* mmap64(void* hint, std::size_t size, int protection, int flags, int file,
+                            off64_t offset) noexcept {
+  return counted_mmap(hint, size, protection, flags, file, offset);
+}
+
+EBBLINE_EXPORT int munmap(void* start, std::size_t size) noexcept {
+  // Sent first: once the range is free, another thread's mapping of it could overtake us.
+  if (counting() && address_of(start) % getpagesize() == 0) send_unmap(start, size);
+  return g_next_munmap != nullptr ? g_next_munmap(start, size)
+                                  : static_cast<int>(syscall(SYS_munmap, start, size));
+}
+
+EBBLINE_EXPORT void* mremap(void* start, std::size_t old_size, std::size_t size, int flags,
+                            ...) noexcept {
+  va_list rest;
+  va_start(rest, flags);
+  void* target = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 ? va_arg(rest, void*) : nullptr;
+  va_end(rest);
+  void* moved =
+      g_next_mremap != nullptr
+          ? g_next_mremap(start, old_size, size, flags, target)
+          : reinterpret_cast<void*>(syscall(SYS_mremap, start, old_size, size, flags, target));
+  if (moved == MAP_FAILED || !counting()) return moved;
+  const MappingSite site = sample_mapping();
+  send_release(wire::RecordKind::kRemap, site.slot,
+               wire::bytes_of(wire::RemapRecord{.old_start = address_of(start),
+                                                .old_size = whole_pages(old_size),
+                                                .moved = {.start = address_of(moved),
+                                                          .size = whole_pages(size),
+                                                          .weight = site.weight}}));
+  return moved;
+}
+
+}  // extern "C"
+
+}  // namespace ebbline::agent

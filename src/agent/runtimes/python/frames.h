@@ -1,0 +1,19 @@
+// Reads the calling thread's Python frames. They cannot change while that thread is in a hook,
+// so plain reads are safe with or without the GIL.
+#pragma once
+
+#include "agent/runtimes/python/layout.h"
+#include "agent/runtimes/runtime.h"
+
+namespace ebbline::agent::python {
+
+bool prepare_frames(const Layout& layout);
+
+// Frames are read only between the interpreter's start and its shutdown, which frees the
+// frames of daemon threads while they still run.
+void allow_frame_reads(bool allowed);
+
+std::size_t walk_frames(std::span<ManagedFrame> frames);
+void describe_frame(const ManagedFrame& frame, FrameText& text);
+
+}  // namespace ebbline::agent::python

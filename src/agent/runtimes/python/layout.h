@@ -1,0 +1,46 @@
+// Offsets in CPython's structures, for 64-bit builds with a GIL. The tests hold this table
+// against the headers of each version.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace ebbline::agent::python {
+
+// -1 where a version has no such field.
+struct Layout {
+  int minor_version;
+  std::int16_t thread_frame;
+  std::int16_t thread_cframe;
+  std::int16_t cframe_frame;
+  std::int16_t cframe_previous;
+  std::int16_t frame_previous;
+  std::int16_t frame_code;
+  std::int16_t frame_position;
+  std::int16_t frame_owner;
+  std::int16_t frame_is_entry;
+  std::int16_t code_file;
+  std::int16_t code_name;
+  std::int16_t code_first_line;
+  std::int16_t code_line_table;
+  std::int16_t code_bytecode;
+  std::int16_t ascii_text;
+  std::int16_t compact_text;
+};
+
+inline constexpr std::array<Layout, 5> kLayouts = {{
+    {10, 24, 48, -1, 8, 24, 32, 96, -1, -1, 104, 112, 40, 120, -1, 48, 72},
+    {11, -1, 56, 8, 16, 48, 32, 56, 69, 68, 112, 120, 72, 136, 184, 48, 72},
+    {12, -1, 56, 0, 8, 8, 0, 56, 70, -1, 112, 120, 68, 136, 192, 40, 56},
+    {13, 72, -1, -1, -1, 8, 0, 56, 70, -1, 112, 120, 68, 136, 200, 40, 56},
+    {14, 72, -1, -1, -1, 8, 0, 56, 74, -1, 112, 120, 68, 136, 208, 40, 56},
+}};
+
+inline constexpr int kObjectType = 8;
+inline constexpr int kObjectSize = 16;
+inline constexpr int kBytesContent = 32;
+inline constexpr int kStringState = 32;
+// From 3.12, a frame with this owner or a higher one lives on the C stack and marks a call from C.
+inline constexpr int kFirstShimOwner = 3;
+
+}  // namespace ebbline::agent::python

@@ -1,0 +1,105 @@
+#include "agent/sampling/live_table.h"
+
+#include <algorithm>
+
+#include "agent/sampling/site_table.h"
+#include "agent/session.h"
+
+namespace ebbline::agent {
+
+constinit std::array<std::atomic<std::uint8_t>, 1 << kFilterBits> g_sample_filter{};
+
+namespace {
+
+constexpr unsigned kWays = 8;
+constexpr unsigned kBucketBits = 12;
+constexpr unsigned kSlotBits = 16;
+constexpr std::uint64_t kMaxWeight = 1ULL << 46;
+
+// A payload is weight << kSlotBits | slot. Whoever swaps it for zero owns the entry, and frees
+// it by zeroing the address. Entries are filled only under the sampler's lock.
+struct alignas(64) Bucket {
+  std::array<std::atomic<std::uintptr_t>, kWays> addresses;
+  std::array<std::atomic<std::uint64_t>, kWays> payloads;
+};
+
+std::array<Bucket, 1 << kBucketBits> g_buckets;
+
+Bucket& bucket_of(std::uintptr_t address) {
+  return g_buckets[mix(0, address) >> (64 - kBucketBits)];
+}
+std::uint64_t weight_of(std::uint64_t payload) { return payload >> kSlotBits; }
+std::uint32_t slot_of(std::uint64_t payload) { return payload & ((1 << kSlotBits) - 1); }
+
+void send_change(std::uint32_t slot, std::int64_t bytes) {
+  send_release(wire::RecordKind::kSiteChange, slot, wire::bytes_of(bytes));
+}
+
+// Returns the weight that the entry had, or 0 if another thread took it first.
+std::uint64_t remove(Bucket& bucket, unsigned way) {
+  // Acquire: pairs with insert_sample(), so that the address read below belongs to this payload.
+  const std::uint64_t payload = bucket.payloads[way].exchange(0, std::memory_order_acquire);
+  if (payload == 0) return 0;
+  filter_entry(bucket.addresses[way].load(std::memory_order_relaxed))
+      .fetch_sub(1, std::memory_order_relaxed);
+  bucket.addresses[way].store(0, std::memory_order_release);
+  send_change(slot_of(payload), -static_cast<std::int64_t>(weight_of(payload)));
+  release_site(slot_of(payload));
+  return weight_of(payload);
+}
+
+// Frees an entry by folding the two lightest into one, which is chosen in proportion to its
+// weight. Every site's expected total stays the same, so the table never fills.
+void fold_lightest(Bucket& bucket) {
+  std::array<std::pair<std::uint64_t, unsigned>, kWays> entries;
+  for (unsigned way = 0; way < kWays; ++way) entries[way] = {bucket.payloads[way].load(), way};
+  std::ranges::partial_sort(entries, entries.begin() + 2);
+  const std::uint64_t both = weight_of(entries[0].first) + weight_of(entries[1].first);
+  if (entries[0].first == 0 || both > kMaxWeight) return;
+  const unsigned winner = next_random() % both < weight_of(entries[0].first) ? 0 : 1;
+  auto [payload, way] = entries[winner];
+  const std::uint64_t gained = remove(bucket, entries[1 - winner].second);
+  if (bucket.payloads[way].compare_exchange_strong(payload, payload + (gained << kSlotBits))) {
+    send_change(slot_of(payload), static_cast<std::int64_t>(gained));
+  }
+}
+
+unsigned find_way(const Bucket& bucket, std::uintptr_t address) {
+  unsigned way = 0;
+  while (way < kWays && bucket.addresses[way].load(std::memory_order_acquire) != address) ++way;
+  return way;
+}
+
+}  // namespace
+
+void insert_sample(const void* block, std::uint32_t slot, std::uint64_t weight_bytes) {
+  if (retire_sample(block)) g_segment->missed_frees.fetch_add(1, std::memory_order_relaxed);
+  const std::uintptr_t address = address_of(block);
+  Bucket& bucket = bucket_of(address);
+  // Held first, so that folding cannot leave the slot looking unused.
+  hold_site(slot);
+  if (find_way(bucket, 0) == kWays) fold_lightest(bucket);
+  const unsigned way = find_way(bucket, 0);
+  if (way == kWays || filter_entry(address).load(std::memory_order_relaxed) == UINT8_MAX) {
+    release_site(slot);
+    return;
+  }
+  const std::uint64_t weight = std::clamp<std::uint64_t>(weight_bytes, 1, kMaxWeight);
+  send_change(slot, static_cast<std::int64_t>(weight));
+  filter_entry(address).fetch_add(1, std::memory_order_relaxed);
+  bucket.addresses[way].store(address, std::memory_order_relaxed);
+  bucket.payloads[way].store((weight << kSlotBits) | slot, std::memory_order_release);
+}
+
+bool retire_sample(const void* block) {
+  Bucket& bucket = bucket_of(address_of(block));
+  const unsigned way = find_way(bucket, address_of(block));
+  return way < kWays && remove(bucket, way) != 0;
+}
+
+void reset_live_table() {
+  wipe(g_sample_filter);
+  wipe(g_buckets);
+}
+
+}  // namespace ebbline::agent

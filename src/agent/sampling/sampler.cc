@@ -1,0 +1,146 @@
+// Each class has a debt that captures raise and time pays off. An allocation is sampled with
+// probability 2^-debt and weighs the inverse. So rare classes are sampled in full, busy ones
+// settle at their rate, and each site's total stays unbiased however the probability moves.
+#include "agent/sampling/sampler.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+
+#include "agent/host/audit.h"
+#include "agent/runtimes/runtime.h"
+#include "agent/sampling/live_table.h"
+#include "agent/sampling/site_table.h"
+#include "agent/session.h"
+#include "agent/support.h"
+#include "agent/unwind/walker.h"
+#include "wire/clock.h"
+
+namespace ebbline::agent {
+namespace {
+
+// Rates are in captures of this cost a second; dearer captures count for more.
+constexpr float kNominalCostNs = 4000;
+constexpr float kIdleSmallRate = 3;
+constexpr float kIdleLargeRate = 25;
+constexpr float kSmallBurst = 48;
+constexpr float kLargeBurst = 192;
+constexpr float kMaxDebt = 26;
+// Most allocations of a busy class are passed over by the countdown, without a call.
+constexpr std::uint64_t kVisitsPerCapture = 8;
+constexpr std::uint64_t kMaxStride = 512;
+
+struct Account {
+  std::atomic<float> debt;
+  std::atomic<std::int64_t> as_of_ns;  // 0 gives the full burst
+};
+
+std::array<Account, wire::kClassCount> g_accounts;
+std::atomic<bool> g_capture_lock;
+
+// Reads race with the writer under the lock. A torn pair gives another probability, which is
+// harmless because the weight follows it.
+class Budget {
+ public:
+  explicit Budget(unsigned size_class) : account_(g_accounts[size_class]), now_(wire::now_ns()) {
+    const bool large = wire::is_large_class(size_class);
+    const float rate = std::max<float>(g_segment->focus[size_class].load(std::memory_order_relaxed),
+                                       large ? kIdleLargeRate : kIdleSmallRate);
+    // The probability must move slowly against a step, or a step's first blocks get every stack.
+    captures_per_halving_ = std::max(4.0F, rate * 0.05F);
+    const std::int64_t idle_ns = now_ - account_.as_of_ns.load(std::memory_order_relaxed);
+    const float earned = static_cast<float>(idle_ns) * 1e-9F * rate / captures_per_halving_;
+    debt_ = std::clamp(account_.debt.load(std::memory_order_relaxed) - earned,
+                       -(large ? kLargeBurst : kSmallBurst) / captures_per_halving_, kMaxDebt);
+  }
+
+  // One allocation in this many is sampled. A power of two.
+  [[nodiscard]] std::uint64_t period() const {
+    return std::uint64_t{1} << static_cast<unsigned>(std::max(debt_, 0.0F));
+  }
+
+  void charge() {
+    const float cost = static_cast<float>(wire::now_ns() - now_) / kNominalCostNs;
+    account_.debt.store(debt_ + (std::clamp(cost, 0.25F, 4.0F) / captures_per_halving_),
+                        std::memory_order_relaxed);
+    account_.as_of_ns.store(now_, std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] std::int64_t now_ns() const { return now_; }
+
+ private:
+  Account& account_;
+  std::int64_t now_;
+  float captures_per_halving_;
+  float debt_;
+};
+
+bool one_in(std::uint64_t power_of_two) { return (next_random() & (power_of_two - 1)) == 0; }
+
+void record_block(const void* block, unsigned size_class, std::uint64_t weight_bytes) {
+  const std::uint32_t slot = capture_site(size_class);
+  if (slot != wire::kNoSite) insert_sample(block, slot, weight_bytes);
+}
+
+}  // namespace
+
+void consider_block(const void* block, unsigned size_class, std::size_t size,
+                    wire::ClassCell& cell) {
+  const KeepErrno keep_errno;
+  Budget budget(size_class);
+  const std::uint64_t stood_for =
+      std::clamp<std::uint64_t>(cell.stride.load(std::memory_order_relaxed), 1, kMaxStride);
+  const std::uint64_t stride =
+      std::clamp<std::uint64_t>(budget.period() / kVisitsPerCapture, 1, kMaxStride);
+  cell.stride.store(static_cast<std::uint16_t>(stride), std::memory_order_relaxed);
+  // Random, so that the countdown cannot fall in step with the job's own pattern.
+  cell.countdown.store(static_cast<std::int16_t>(1 + (next_random() % ((2 * stride) - 1))),
+                       std::memory_order_relaxed);
+  if (g_runtime != nullptr) g_runtime->poll();
+
+  const std::uint64_t weight = std::max(budget.period(), stood_for);
+  if (!one_in(weight / stood_for)) return;
+  const TryLock lock(g_capture_lock);
+  if (!lock) return;
+  record_block(block, size_class, weight * size);
+  budget.charge();
+  audit_allocator_if_due(budget.now_ns());
+}
+
+void sample_block(const void* block, unsigned size_class, std::size_t size, std::uint64_t weight) {
+  const KeepErrno keep_errno;
+  const TryLock lock(g_capture_lock);
+  if (lock) record_block(block, size_class, weight * size);
+}
+
+MappingSite sample_mapping() {
+  const KeepErrno keep_errno;
+  Budget budget(wire::kMappedClass);
+  if (!one_in(budget.period())) return {};
+  const TryLock lock(g_capture_lock);
+  if (!lock) return {};
+  const std::uint32_t slot = capture_site(wire::kMappedClass);
+  budget.charge();
+  return {.slot = slot, .weight = budget.period()};
+}
+
+void renew_sampling_credit() {
+  for (Account& account : g_accounts) account.as_of_ns.store(0, std::memory_order_relaxed);
+  if (g_thread.counts == nullptr) return;
+  for (wire::ClassCell& cell : g_thread.counts->cells) cell.consider_next_allocation();
+}
+
+void wait_for_capture() {
+  while (watching() && !TryLock(g_capture_lock)) sched_yield();
+}
+
+void reset_sampler() {
+  g_capture_lock.store(false);  // its holder may be a thread that the fork left behind
+  wipe(g_accounts);
+  reset_live_table();
+  reset_site_table();
+  reset_walker();
+}
+
+}  // namespace ebbline::agent

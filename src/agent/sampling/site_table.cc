@@ -1,0 +1,117 @@
+#include "agent/sampling/site_table.h"
+
+#include <array>
+#include <span>
+
+#include "agent/runtimes/runtime.h"
+#include "agent/session.h"
+#include "agent/support.h"
+#include "agent/unwind/modules.h"
+#include "agent/unwind/walker.h"
+
+namespace ebbline::agent {
+namespace {
+
+constexpr unsigned kWays = 16;
+constexpr std::size_t kMaxNativeFrames = 256;
+constexpr std::size_t kMaxManagedFrames = 128;
+
+struct KnownFrame {
+  std::uint64_t key;
+  std::uint64_t serial;
+};
+
+struct Tables {
+  std::array<std::uint64_t, wire::kSiteSlots> hashes;
+  std::array<std::atomic<std::uint32_t>, wire::kSiteSlots> holders;
+  std::array<KnownFrame, 8192> known_frames;
+  std::uint64_t frames_sent;
+};
+
+Tables g_tables;
+
+// Static, not on the stack: the job's threads may have very little of that.
+std::array<NativeFrame, kMaxNativeFrames> g_native;
+std::array<ManagedFrame, kMaxManagedFrames> g_managed;
+std::array<std::uint64_t, kMaxNativeFrames + kMaxManagedFrames + 1> g_merged;
+FrameText g_text;
+
+// The frame's word on the wire, after sending its names if the collector lacks them. 0 on failure.
+std::uint64_t introduce(const ManagedFrame& frame) {
+  KnownFrame& known = g_tables.known_frames[frame.key % g_tables.known_frames.size()];
+  const bool id_near_reuse =
+      g_tables.frames_sent - known.serial >= wire::kManagedFrameIds - kMaxManagedFrames;
+  if (known.key != frame.key || id_near_reuse) {
+    const std::uint64_t serial = g_tables.frames_sent;
+    g_runtime->describe(frame, g_text);
+    const std::size_t size = g_text.record.function_size + g_text.record.file_size;
+    if (!g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kManagedFrame,
+                              serial % wire::kManagedFrameIds, wire::bytes_of(g_text.record),
+                              std::as_bytes(std::span(g_text.names.data(), size)))) {
+      return 0;
+    }
+    known = {.key = frame.key, .serial = serial};
+    ++g_tables.frames_sent;
+  }
+  return wire::kManagedFrameBit | (known.serial % wire::kManagedFrameIds);
+}
+
+// A managed frame stands just inside the native frame that holds its anchor.
+bool send_site(std::uint32_t slot, unsigned size_class, std::span<const NativeFrame> native,
+               std::span<const ManagedFrame> managed) {
+  std::size_t count = 0;
+  auto next_native = native.begin();
+  for (const ManagedFrame& frame : managed) {
+    while (next_native != native.end() && next_native->stack_end <= frame.anchor) {
+      g_merged[count++] = (next_native++)->address;
+    }
+    g_merged[count] = introduce(frame);
+    if (g_merged[count++] == 0) return false;
+  }
+  while (next_native != native.end()) g_merged[count++] = (next_native++)->address;
+  return g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kSite, slot,
+                              wire::bytes_of(wire::SiteRecord{size_class}),
+                              std::as_bytes(std::span(g_merged.data(), count)));
+}
+
+}  // namespace
+
+std::uint32_t capture_site(unsigned size_class) {
+  if (!g_segment->ring.has_room()) return wire::kNoSite;
+  const auto native = std::span(g_native).first(walk_native_stack(g_native));
+  const auto managed =
+      std::span(g_managed).first(g_runtime != nullptr ? g_runtime->walk(g_managed) : 0);
+  std::uint64_t hash = mix(module_generation() << 8, size_class);
+  for (const NativeFrame& frame : native) hash = mix(hash, frame.address);
+  for (const ManagedFrame& frame : managed) hash = mix(hash, frame.key);
+
+  const auto first = static_cast<std::uint32_t>(hash % (wire::kSiteSlots / kWays) * kWays);
+  const auto start = static_cast<std::uint32_t>(next_random() % kWays);
+  std::uint32_t spare = wire::kNoSite;
+  for (unsigned way = 0; way < kWays; ++way) {
+    const std::uint32_t slot = first + ((start + way) % kWays);
+    if (g_tables.hashes[slot] == hash) return slot;
+    // Acquire: pairs with release_site(), so the slot's last change precedes its new meaning.
+    if (g_tables.hashes[slot] == 0 ||
+        (spare == wire::kNoSite && g_tables.holders[slot].load(std::memory_order_acquire) == 0)) {
+      spare = slot;
+    }
+  }
+  if (spare == wire::kNoSite) declare(wire::Limitation::kSitesFull);
+  if (spare == wire::kNoSite || !send_site(spare, size_class, native, managed))
+    return wire::kNoSite;
+  g_tables.hashes[spare] = hash;
+  return spare;
+}
+
+void hold_site(std::uint32_t slot) {
+  g_tables.holders[slot].fetch_add(1, std::memory_order_relaxed);
+}
+
+void release_site(std::uint32_t slot) {
+  g_tables.holders[slot].fetch_sub(1, std::memory_order_release);
+}
+
+void reset_site_table() { wipe(g_tables); }
+
+}  // namespace ebbline::agent

@@ -1,0 +1,165 @@
+#include "agent/session.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "agent/sampling/sampler.h"
+#include "agent/steps.h"
+#include "agent/support.h"
+#include "wire/channel.h"
+#include "wire/clock.h"
+
+namespace ebbline::agent {
+
+constinit ForkWipedPage g_process{};
+constinit wire::Segment* g_segment = nullptr;
+constinit thread_local ThreadState g_thread __attribute__((tls_model("initial-exec"))){};
+
+namespace {
+
+Mode g_enabled_mode = Mode::kUnstarted;
+std::array<char, 100> g_channel;
+pthread_key_t g_thread_end_key;
+std::array<std::atomic<bool>, wire::kThreadSlots> g_slot_taken;
+std::atomic<std::uint32_t> g_limitations;  // kept apart from the segment, for children to inherit
+
+// Raw system calls throughout: libc's connect, sendmsg and close are cancellation points.
+void close_descriptor(long descriptor) { syscall(SYS_close, descriptor); }
+
+// A child maps over its parent's segment, so that no stale pointer reaches the parent's counts.
+bool map_segment(long descriptor) {
+  const int kind = descriptor < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+  const long address = syscall(SYS_mmap, g_segment, sizeof(wire::Segment), PROT_READ | PROT_WRITE,
+                               kind | (g_segment != nullptr ? MAP_FIXED : 0), descriptor, 0L);
+  if (address == -1) return false;
+  g_segment = reinterpret_cast<wire::Segment*>(address);
+  return true;
+}
+
+bool create_segment(long descriptor) {
+  // Sizing a file past this limit would raise SIGXFSZ in the job.
+  rlimit file_size{};
+  if (getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur < sizeof(wire::Segment) ||
+      syscall(SYS_ftruncate, descriptor, sizeof(wire::Segment)) != 0 ||
+      syscall(SYS_fcntl, descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0 ||
+      !map_segment(descriptor)) {
+    return false;
+  }
+  g_segment->magic = wire::kSegmentMagic;
+  g_segment->start_ns = wire::now_ns();
+  g_segment->parent_pid = getppid();
+  g_segment->limitations.store(g_limitations.load());
+  syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", g_segment->executable.data(),
+          g_segment->executable.size() - 1);
+  return true;
+}
+
+// Leaves no descriptor open: jobs close, count and reuse descriptors as they please.
+bool join_collector() {
+  const long socket =
+      syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (socket < 0) return false;
+  const wire::ChannelAddress address(g_channel.data());
+  bool joined = false;
+  if (syscall(SYS_connect, socket, address.get(), address.size()) == 0) {
+    const long memory = syscall(SYS_memfd_create, "ebbline", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (memory >= 0) {
+      wire::DescriptorMessage message;
+      message.attach(static_cast<int>(memory));
+      joined = create_segment(memory) &&
+               syscall(SYS_sendmsg, socket, message.get(), MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+      close_descriptor(memory);
+    }
+  }
+  close_descriptor(socket);
+  return joined;
+}
+
+void release_thread_slot(void* /*unused*/) {
+  const wire::ThreadCounts* counts = g_thread.counts;
+  g_thread.counts = nullptr;
+  g_thread.shares_counts = true;
+  if (counts == nullptr) return;
+  // Release: pairs with claim_thread_slot(), whose thread goes on from these counts.
+  g_slot_taken[counts - g_segment->threads.data()].store(false, std::memory_order_release);
+}
+
+void forget_parent() {
+  g_process.mode.store(Mode::kUnstarted, std::memory_order_relaxed);
+  g_thread.counts = nullptr;
+}
+
+}  // namespace
+
+Mode start_session() {
+  if (g_enabled_mode == Mode::kUnstarted) return Mode::kUnstarted;
+  Mode mode = Mode::kUnstarted;
+  if (!g_process.mode.compare_exchange_strong(mode, Mode::kStarting)) return mode;
+  const KeepErrno keep_errno;
+  const bool forked = g_segment != nullptr;
+  if (forked) {
+    g_thread.counts = nullptr;
+    g_thread.random = 0;
+    wipe(g_slot_taken);
+    reset_sampler();
+    reset_steps();
+  }
+  mode = join_collector() ? g_enabled_mode : Mode::kOff;
+  if (forked && mode == Mode::kOff) map_segment(-1);
+  g_process.mode.store(mode, std::memory_order_release);
+  return mode;
+}
+
+void enable_sessions(Mode mode) {
+  const char* channel = getenv(wire::kChannelVariable);
+  if (channel == nullptr || pthread_key_create(&g_thread_end_key, release_thread_slot) != 0) {
+    g_process.mode.store(Mode::kOff);
+    return;
+  }
+  std::strncpy(g_channel.data(), channel, g_channel.size() - 1);
+  if (getpagesize() == sizeof g_process) madvise(&g_process, sizeof g_process, MADV_WIPEONFORK);
+  pthread_atfork(nullptr, nullptr, forget_parent);
+  g_enabled_mode = mode;
+}
+
+void claim_thread_slot() {
+  // Set first: pthread_setspecific may allocate, and so come back here.
+  g_thread.shares_counts = true;
+  for (std::uint32_t slot = 1; slot < wire::kThreadSlots; ++slot) {
+    if (g_slot_taken[slot].load(std::memory_order_relaxed) ||
+        g_slot_taken[slot].exchange(true, std::memory_order_acquire)) {
+      continue;
+    }
+    std::uint32_t used = g_segment->threads_used.load();
+    while (used < slot && !g_segment->threads_used.compare_exchange_weak(used, slot)) {
+    }
+    const KeepErrno keep_errno;
+    pthread_setspecific(g_thread_end_key, &g_thread);
+    g_thread.counts = &g_segment->threads[slot];
+    g_thread.shares_counts = false;
+    return;
+  }
+}
+
+void declare(wire::Limitation limitation) {
+  g_limitations.fetch_or(static_cast<std::uint32_t>(limitation));
+  if (watching()) g_segment->limitations.fetch_or(static_cast<std::uint32_t>(limitation));
+}
+
+void send_release(wire::RecordKind kind, std::uint32_t tag, wire::Bytes body) {
+  if (!g_segment->ring.push(wire::Urgency::kRelease, kind, tag, body)) {
+    g_segment->lost_releases.fetch_add(1, std::memory_order_relaxed);
+  }
+}
+
+std::uint64_t next_random() {
+  if (g_thread.random == 0) g_thread.random = mix(address_of(&g_thread), wire::now_ns());
+  g_thread.random += 0x2545f4914f6cdd1d;
+  return mix(mix(0, g_thread.random), 0);
+}
+
+}  // namespace ebbline::agent

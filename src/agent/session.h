@@ -1,0 +1,75 @@
+// This process's link to the collector, and what each thread keeps for it.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "wire/segment.h"
+
+namespace ebbline::agent {
+
+enum class Mode : std::uint8_t {
+  kUnstarted,  // before the agent's constructor, and in a new child
+  kStarting,
+  kOff,
+  kMappingsOnly,  // malloc cannot be counted
+  kOtherAllocator,
+  kGlibc,
+};
+
+// The kernel zeroes this page in a child, so even a raw clone() starts a session of its own.
+struct alignas(4096) ForkWipedPage {
+  std::atomic<Mode> mode;
+};
+
+// Trivially destructible, since hooks still run after a thread's destructors.
+struct ThreadState {
+  wire::ThreadCounts* counts;
+  std::uint64_t random;
+  std::uintptr_t readable_start;  // the part of the stack that is known to be readable
+  std::uintptr_t readable_end;
+  bool inside_allocator;  // what the allocator asks for itself is not counted again
+  bool shares_counts;     // the thread is ending, or found no free slot
+};
+
+// NOLINTBEGIN(bugprone-dynamic-static-initializers): all three are zero-initialised.
+extern constinit ForkWipedPage g_process;
+extern constinit wire::Segment* g_segment;
+extern constinit thread_local ThreadState g_thread __attribute__((tls_model("initial-exec")));
+// NOLINTEND(bugprone-dynamic-static-initializers)
+
+Mode start_session();
+
+inline Mode current_mode() {
+  // Acquire: pairs with start_session(), which publishes the segment.
+  const Mode mode = g_process.mode.load(std::memory_order_acquire);
+  return mode == Mode::kUnstarted ? start_session() : mode;
+}
+
+inline bool watching() { return current_mode() > Mode::kOff; }
+
+// Lets sessions start. `mode` says how far the allocator can be counted.
+void enable_sessions(Mode mode);
+
+// Gives the calling thread a slot of its own, or sets `shares_counts`.
+void claim_thread_slot();
+
+void declare(wire::Limitation limitation);
+
+// Sends a record that takes memory off the books, and counts its loss if there is no room.
+void send_release(wire::RecordKind kind, std::uint32_t tag, wire::Bytes body);
+
+std::uint64_t next_random();
+
+class InsideAllocator {
+ public:
+  InsideAllocator() { g_thread.inside_allocator = true; }
+  InsideAllocator(const InsideAllocator&) = delete;
+  InsideAllocator& operator=(const InsideAllocator&) = delete;
+  ~InsideAllocator() { g_thread.inside_allocator = was_inside_; }
+
+ private:
+  bool was_inside_ = g_thread.inside_allocator;
+};
+
+}  // namespace ebbline::agent

@@ -1,0 +1,44 @@
+// What the agent does once, before the job's main().
+#include <sys/stat.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "agent/follow.h"
+#include "agent/host/allocator.h"
+#include "agent/host/mmap_hooks.h"
+#include "agent/host/new_hooks.h"
+#include "agent/runtimes/runtime.h"
+#include "agent/session.h"
+#include "agent/support.h"
+#include "wire/channel.h"
+
+namespace ebbline::agent {
+namespace {
+
+// Output that the job sends elsewhere, as inside a pipeline, keeps its buffering.
+bool output_is_read_for_steps() {
+  const char* identity = getenv(wire::kOutputVariable);
+  struct stat output{};
+  if (identity == nullptr || fstat(STDOUT_FILENO, &output) != 0) return false;
+  char* rest = nullptr;
+  return std::strtoull(identity, &rest, 10) == output.st_dev && *rest == ':' &&
+         std::strtoull(rest + 1, nullptr, 10) == output.st_ino;
+}
+
+__attribute__((constructor)) void start_agent() {
+  const KeepErrno keep_errno;
+  const Mode mode = inspect_allocator();
+  prepare_new_hooks();
+  prepare_mmap_hooks();
+  prepare_following();
+  enable_sessions(mode);
+  if (!watching()) return;
+  if (mode == Mode::kMappingsOnly) declare(wire::Limitation::kOwnAllocator);
+  const bool line_buffered = output_is_read_for_steps();
+  if (line_buffered) std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  find_runtime(line_buffered);
+}
+
+}  // namespace
+}  // namespace ebbline::agent

@@ -1,0 +1,103 @@
+// Small tools that are safe inside a hook: none allocates, throws or waits.
+#pragma once
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#define EBBLINE_EXPORT __attribute__((visibility("default")))
+
+namespace ebbline::agent {
+
+class KeepErrno {
+ public:
+  KeepErrno() = default;
+  KeepErrno(const KeepErrno&) = delete;
+  KeepErrno& operator=(const KeepErrno&) = delete;
+  ~KeepErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+// Takes the lock only if it is free. Whoever fails skips the work.
+class TryLock {
+ public:
+  explicit TryLock(std::atomic<bool>& lock)
+      : lock_(lock), held_(!lock.exchange(true, std::memory_order_acquire)) {}
+  TryLock(const TryLock&) = delete;
+  TryLock& operator=(const TryLock&) = delete;
+  ~TryLock() {
+    if (held_) lock_.store(false, std::memory_order_release);
+  }
+  explicit operator bool() const { return held_; }
+
+ private:
+  std::atomic<bool>& lock_;
+  bool held_;
+};
+
+inline std::uintptr_t address_of(const void* pointer) {
+  return reinterpret_cast<std::uintptr_t>(pointer);
+}
+
+template <typename T>
+T load(std::uintptr_t address) {
+  T value;
+  std::memcpy(static_cast<void*>(&value), reinterpret_cast<const void*>(address), sizeof(T));
+  return value;
+}
+
+constexpr std::uint64_t mix(std::uint64_t hash, std::uint64_t value) {
+  const std::uint64_t product = (hash ^ value) * 0x9e3779b97f4a7c15;
+  return product ^ (product >> 29);
+}
+
+// The kernel reads the signal set before it rejects the invalid request, so the error tells
+// whether the address can be read. Sandboxes that forbid process_vm_readv allow this.
+inline bool is_readable(std::uintptr_t address) {
+  const KeepErrno keep_errno;
+  const std::uintptr_t word = address & ~std::uintptr_t{7};
+  return word != 0 && syscall(SYS_rt_sigprocmask, -1, word, nullptr, 8) != 0 && errno == EINVAL;
+}
+
+// Zeroes a large static table without touching its pages, which a forked child would copy.
+template <typename T>
+void wipe(T& table) {
+  const auto page = static_cast<std::uintptr_t>(getpagesize());
+  const std::uintptr_t start = address_of(&table);
+  const std::uintptr_t end = start + sizeof table;
+  const std::uintptr_t first = (start + page - 1) & ~(page - 1);
+  const std::uintptr_t last = end & ~(page - 1);
+  if (first < last && syscall(SYS_madvise, first, last - first, MADV_DONTNEED) == 0) {
+    std::memset(reinterpret_cast<void*>(start), 0, first - start);
+    std::memset(reinterpret_cast<void*>(last), 0, end - last);
+  } else {
+    std::memset(reinterpret_cast<void*>(start), 0, sizeof table);
+  }
+}
+
+// Not for hooks: dlsym takes the loader's lock, and allocates when it fails.
+template <typename Pointer>
+bool look_up(void* handle, const char* name, Pointer& result) {
+  result = reinterpret_cast<Pointer>(dlsym(handle, name));
+  if (result == nullptr) dlerror();  // the job must not find our error there
+  return result != nullptr;
+}
+
+// The load address of the module that holds `code`, or 0.
+template <typename Pointer>
+std::uintptr_t module_of(Pointer code) {
+  dl_find_object found{};
+  if (_dl_find_object(reinterpret_cast<void*>(code), &found) != 0) return 0;
+  return address_of(found.dlfo_map_start);
+}
+
+}  // namespace ebbline::agent

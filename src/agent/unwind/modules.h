@@ -1,0 +1,18 @@
+// Tells the collector which file each piece of code comes from, before any stack refers to it.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstdint>
+
+namespace ebbline::agent {
+
+// Advances with each dlclose, after which an address may mean other code.
+std::uint64_t module_generation();
+
+// Returns false if the collector could not be told. Call under the sampler's lock.
+bool announce_module(const dl_find_object& module);
+
+void reset_modules();
+
+}  // namespace ebbline::agent

@@ -1,0 +1,130 @@
+#include "agent/unwind/walker.h"
+
+#include <array>
+
+#include "agent/session.h"
+#include "agent/support.h"
+#include "agent/unwind/frame_rule.h"
+#include "agent/unwind/modules.h"
+
+namespace ebbline::agent {
+namespace {
+
+constexpr std::uintptr_t kPage = 4096;
+constexpr std::uintptr_t kLargestFrame = 1 << 20;
+// Leaves out the signature that aarch64 may put in a return address.
+constexpr std::uintptr_t kAddressMask = (std::uintptr_t{1} << 48) - 1;
+
+struct Registers {
+  std::uintptr_t pc;
+  std::uintptr_t sp;
+  std::uintptr_t fp;
+};
+
+struct CachedRule {
+  std::uint64_t key;  // the return address, with the module generation above it
+  FrameRule rule;
+  bool in_agent;
+};
+
+std::array<CachedRule, 16384> g_rules;
+
+const CachedRule* rule_for(std::uintptr_t return_address, std::uint64_t generation) {
+  const std::uint64_t key = return_address | (generation << 48);
+  CachedRule& cached = g_rules[mix(0, return_address) % g_rules.size()];
+  if (cached.key == key) [[likely]] {
+    return &cached;
+  }
+  dl_find_object module{};
+  const bool found = _dl_find_object(reinterpret_cast<void*>(return_address - 1), &module) == 0;
+  if (found && !announce_module(module)) return nullptr;
+  cached = {
+      .key = key,
+      .rule = find_frame_rule(found ? address_of(module.dlfo_eh_frame) : 0, return_address - 1),
+      .in_agent = found && address_of(module.dlfo_map_start) == module_of(&rule_for)};
+  return &cached;
+}
+
+// Unwind data can be wrong, and coroutines have stacks of unknown extent. So each thread keeps
+// the run of pages around its stack pointer that the kernel has confirmed to be readable.
+void anchor_readable_range(std::uintptr_t sp) {
+  ThreadState& thread = g_thread;
+  while (sp < thread.readable_start && thread.readable_start - sp < kLargestFrame &&
+         is_readable(thread.readable_start - kPage)) {
+    thread.readable_start -= kPage;
+  }
+  if (sp < thread.readable_start || sp >= thread.readable_end) {
+    thread.readable_start = sp & ~(kPage - 1);
+    thread.readable_end = thread.readable_start + kPage;
+  }
+}
+
+bool read_stack(std::uintptr_t address, std::uintptr_t sp, std::uintptr_t& value) {
+  if (address - sp > kLargestFrame || address % sizeof value != 0) return false;
+  while (address >= g_thread.readable_end) {
+    if (!is_readable(g_thread.readable_end)) return false;
+    g_thread.readable_end += kPage;
+  }
+  value = load<std::uintptr_t>(address);
+  return true;
+}
+
+bool step_out(const FrameRule& rule, Registers& registers) {
+  const auto [pc, sp, fp] = registers;
+  std::uintptr_t cfa = 0;
+  switch (rule.kind) {
+    case FrameRule::Kind::kFromStackPointer: cfa = sp + rule.cfa_offset; break;
+    case FrameRule::Kind::kFromFramePointer: cfa = fp + rule.cfa_offset; break;
+    case FrameRule::Kind::kBehindFramePointer:
+      if (!read_stack(fp + rule.cfa_offset, sp, cfa)) return false;
+      break;
+    case FrameRule::Kind::kFramePointerChain:
+      registers.sp = fp + 16;
+      return read_stack(fp + 8, sp, registers.pc) && read_stack(fp, sp, registers.fp);
+    default: return false;
+  }
+  registers.sp = cfa;
+  if (cfa <= sp || !read_stack(cfa + rule.return_offset, sp, registers.pc)) return false;
+  if (rule.saved_frame_pointer == FrameRule::SavedFramePointer::kUnchanged) return true;
+  const bool at_cfa = rule.saved_frame_pointer == FrameRule::SavedFramePointer::kAtCfa;
+  return read_stack((at_cfa ? cfa : fp) + rule.frame_pointer_offset, sp, registers.fp);
+}
+
+}  // namespace
+
+[[gnu::noinline]] std::size_t walk_native_stack(std::span<NativeFrame> frames) {
+  Registers registers{};
+  // The frame pointer is read first, in case the compiler uses its register for an output.
+#ifdef __x86_64__
+  asm volatile("mov %%rbp, %2; mov %%rsp, %1; lea 0(%%rip), %0"
+               : "=r"(registers.pc), "=r"(registers.sp), "=r"(registers.fp));
+#else
+  asm volatile("mov %2, x29; mov %1, sp; adr %0, . + 4"
+               : "=r"(registers.pc), "=r"(registers.sp), "=r"(registers.fp));
+#endif
+  anchor_readable_range(registers.sp);
+  const std::uint64_t generation = module_generation();
+  std::size_t count = 0;
+  while (count + 1 < frames.size()) {
+    const std::uintptr_t address = registers.pc & kAddressMask;
+    if (address == 0) return count;
+    const CachedRule* cached = rule_for(address, generation);
+    if (cached == nullptr) break;
+    const std::uintptr_t sp = registers.sp;
+    const bool has_caller = step_out(cached->rule, registers);
+    if (!cached->in_agent) {
+      frames[count++] = {.address = address, .stack_end = has_caller ? registers.sp : sp};
+    }
+    if (cached->rule.kind == FrameRule::Kind::kOutermost) return count;
+    if (!has_caller) break;
+  }
+  frames[count++] = {.address = wire::kTruncatedFrame, .stack_end = 0};
+  return count;
+}
+
+void reset_walker() {
+  wipe(g_rules);
+  reset_modules();
+}
+
+}  // namespace ebbline::agent

@@ -1,0 +1,20 @@
+// Walks the calling thread's native stack. It needs no frame pointers and takes no loader lock.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace ebbline::agent {
+
+struct NativeFrame {
+  std::uintptr_t address;    // a return address, or wire::kTruncatedFrame
+  std::uintptr_t stack_end;  // the frame's locals lie below this
+};
+
+// Fills `frames` innermost first, without the agent's own. Call under the sampler's lock.
+std::size_t walk_native_stack(std::span<NativeFrame> frames);
+
+void reset_walker();
+
+}  // namespace ebbline::agent

@@ -1,0 +1,105 @@
+#include "analysis/blame.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace ebbline::analysis {
+namespace {
+
+using model::Frame;
+
+template <std::size_t kCount>
+bool starts_with_any(std::string_view text, const std::array<const char*, kCount>& prefixes) {
+  return std::ranges::any_of(prefixes,
+                             [&](const char* prefix) { return text.starts_with(prefix); });
+}
+
+bool is_allocator(const Frame& frame) {
+  constexpr std::array kLibraries = {"libc.so",     "libstdc++",   "libc++",      "libc10.so",
+                                     "libjemalloc", "libtcmalloc", "libmimalloc", "ld-linux"};
+  constexpr std::array kFunctions = {"std::",
+                                     "__gnu_cxx::",
+                                     "operator new",
+                                     "PyMem_",
+                                     "_PyMem_",
+                                     "PyObject_Malloc",
+                                     "PyObject_Calloc",
+                                     "PyObject_Realloc",
+                                     "_PyObject_Malloc",
+                                     "_PyObject_Calloc",
+                                     "_PyObject_Realloc",
+                                     "c10::make_intrusive",
+                                     "c10::intrusive_ptr"};
+  return starts_with_any(model::base_name(frame.library), kLibraries) ||
+         starts_with_any(frame.function, kFunctions);
+}
+
+// Code with a file of its own outside every installed package.
+bool is_own_source(const Frame& frame) {
+  return !frame.file.empty() && !frame.file.starts_with('<') && !model::is_installed(frame.file) &&
+         !model::is_installed(frame.library);
+}
+
+// Generated methods, such as a dataclass's, are in "<string>" too, so this is a second choice.
+bool is_typed_in(const Frame& frame) {
+  return frame.file == "<string>" || frame.file == "<stdin>" ||
+         frame.file.starts_with("<python-input");
+}
+
+std::vector<Frame> find_own_frames(const std::vector<Frame>& stack, const model::Process& process) {
+  const auto is_bare_program = [&](const Frame& frame) {
+    return frame.library == process.executable && !model::is_installed(frame.library) &&
+           !frame.function.empty() && frame.function != "_start" && !is_allocator(frame);
+  };
+  std::vector<Frame> own;
+  std::ranges::copy_if(stack, std::back_inserter(own), is_own_source);
+  if (own.empty()) std::ranges::copy_if(stack, std::back_inserter(own), is_typed_in);
+  if (own.empty()) std::ranges::copy_if(stack, std::back_inserter(own), is_bare_program);
+  return own;
+}
+
+std::string place_of(const Frame& frame) {
+  return fmt::format("{}:{}:{}", frame.file.empty() ? frame.library : frame.file, frame.line,
+                     frame.function);
+}
+
+std::string key_of(const Blame& blame, const Frame* asker) {
+  const std::vector<Frame>& own = blame.own_frames;
+  // All lines of a constructor build the one object that its caller keeps.
+  if (own.size() > 1 && own[0].function == "__init__") return "new object at " + place_of(own[1]);
+  if (!own.empty()) return place_of(own[0]);
+  const auto managed = std::ranges::find_if(blame.stack, &Frame::managed);
+  if (managed != blame.stack.end()) return place_of(*managed);
+  return asker != nullptr ? place_of(*asker) : "unnamed code";
+}
+
+}  // namespace
+
+Blame blame(const model::Recording& recording, const model::Process& process, model::Id stack) {
+  Blame blame;
+  for (const model::Id frame : recording.stacks.at(stack)) {
+    blame.stack.push_back(recording.frames.at(frame));
+  }
+  blame.own_frames = find_own_frames(blame.stack, process);
+
+  const Frame* asker = nullptr;
+  for (const Frame& frame : blame.stack) {
+    if (asker == nullptr && !frame.managed && !is_allocator(frame)) asker = &frame;
+    if (!blame.own_frames.empty() && frame == blame.own_frames[0]) break;
+    blame.is_tensor |= model::base_name(frame.library).starts_with("libtorch");
+    blame.is_import |= frame.file.starts_with("<frozen importlib");
+  }
+  if (asker != nullptr) {
+    constexpr std::array kGraphBuilders = {
+        "torch::autograd::VariableType::", "torch::autograd::collect_next_edges",
+        "torch::autograd::generated::"};
+    blame.library = model::base_name(asker->library);
+    blame.is_graph_node = starts_with_any(asker->function, kGraphBuilders);
+  }
+  blame.key = key_of(blame, asker);
+  return blame;
+}
+
+}  // namespace ebbline::analysis

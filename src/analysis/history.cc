@@ -1,0 +1,75 @@
+#include "analysis/history.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace ebbline::analysis {
+namespace {
+
+// A process that does not mark its own steps is still measured while it shuts down, and what it
+// frees then would pull its whole floor down. So a fall near the end cuts the timeline.
+std::size_t points_before_teardown(const std::vector<model::Point>& points) {
+  const std::size_t tail = std::min<std::size_t>(points.size() / 5, 16);
+  const auto first = points.end() - static_cast<std::ptrdiff_t>(tail) - 1;
+  const auto peak = std::ranges::max_element(first, points.end(), {}, &model::Point::live);
+  const auto lowest = std::ranges::min_element(points.begin() + (first - points.begin()) / 2,
+                                               first + 1, {}, &model::Point::live);
+  // Falling back to a level that the run has often seen is a saw, not a shutdown.
+  return points.back().live < lowest->live ? static_cast<std::size_t>(peak - points.begin()) + 1
+                                           : points.size();
+}
+
+}  // namespace
+
+History::History(const model::Recording& recording, const model::Timeline& timeline)
+    : recording_(recording),
+      process_(recording.processes.at(timeline.process)),
+      clock_(recording.clocks.at(timeline.clock)),
+      is_exact_(clock_.owner == timeline.process) {
+  const bool may_hold_teardown = !is_exact_ && process_.end_time &&
+                                 (clock_.owner || clock_.source == model::StepSource::kSeconds);
+  const std::size_t count =
+      may_hold_teardown ? points_before_teardown(timeline.points) : timeline.points.size();
+  const double steps_per_unit =
+      clock_.source == model::StepSource::kSeconds ? 1.0 / model::kSecondsClockRate : 1;
+  for (std::size_t index = 0; index < count; ++index) {
+    const model::Point& point = timeline.points[index];
+    steps_.push_back(static_cast<double>(point.step) * steps_per_unit);
+    seconds_.push_back(static_cast<double>(point.time) / model::kSecond);
+    live_.push_back(static_cast<double>(point.live));
+    for (const auto [gauge, amount] : point.changes) {
+      changes_[gauge].push_back({.point = index, .amount = static_cast<double>(amount)});
+    }
+  }
+}
+
+double History::steps_per_second(Span span) const {
+  if (clock_.source == model::StepSource::kSeconds) return 1;
+  return (step(span.last) - step(span.first)) /
+         std::max(seconds(span.last) - seconds(span.first), 1e-6);
+}
+
+Series History::gauge(model::Gauge gauge) const {
+  Series series = zeroes();
+  const auto entries = changes_.find(gauge);
+  if (entries == changes_.end()) return series;
+  for (const auto [point, amount] : entries->second) series[point] += amount;
+  std::partial_sum(series.begin(), series.end(), series.begin());
+  return series;
+}
+
+std::vector<model::Id> History::sites() const {
+  std::vector<model::Id> sites;
+  for (auto entry = changes_.lower_bound(model::kFirstSiteGauge); entry != changes_.end();
+       ++entry) {
+    const model::Id site = entry->first - model::kFirstSiteGauge;
+    if (recording_.sites.contains(site)) sites.push_back(site);
+  }
+  return sites;
+}
+
+void add_to(Series& sum, const Series& series, double factor) {
+  for (std::size_t index = 0; index < sum.size(); ++index) sum[index] += factor * series[index];
+}
+
+}  // namespace ebbline::analysis

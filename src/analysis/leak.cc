@@ -1,0 +1,127 @@
+// `leak`: the floor of live bytes keeps rising.
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "analysis/cause.h"
+#include "model/units.h"
+
+namespace ebbline::analysis {
+namespace {
+
+using model::format_bytes;
+
+struct Component {
+  std::vector<unsigned> classes;
+  Series series;
+  Growth growth;
+};
+
+std::optional<Component> whole_heap(const History& history) {
+  const auto growth = find_lasting_growth(history.floor_of(history.live()));
+  if (!growth) return std::nullopt;
+  std::vector<unsigned> classes(model::kSizeClasses);
+  std::iota(classes.begin(), classes.end(), 0);
+  return Component{.classes = classes, .series = history.live(), .growth = *growth};
+}
+
+// A small leak stands out in its own size class when churn or a saw hides it in the total.
+std::optional<Component> rising_classes(const History& history) {
+  Component component{.classes = {}, .series = history.zeroes(), .growth = {}};
+  for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class) {
+    const Series series = history.gauge(model::bytes_gauge(size_class));
+    if (!find_lasting_growth(history.floor_of(series))) continue;
+    component.classes.push_back(size_class);
+    add_to(component.series, series);
+  }
+  const auto growth = find_lasting_growth(history.floor_of(component.series));
+  if (!growth) return std::nullopt;
+  // Work that turns its inputs into outputs of another size only moves bytes between classes.
+  Series shrinkage = component.series;
+  add_to(shrinkage, history.live(), -1);
+  const auto offset = find_lasting_growth(history.floor_of(shrinkage));
+  if (offset && offset->rate > 0.5 * growth->rate) return std::nullopt;
+  component.growth = *growth;
+  return component;
+}
+
+// The total misses nothing, so it is preferred wherever it is quiet enough to give a rate.
+std::optional<Component> find_component(const History& history) {
+  auto whole = whole_heap(history);
+  auto classes = rising_classes(history);
+  if (!whole || !classes) return whole ? whole : classes;
+  const Growth& total = whole->growth;
+  const bool total_is_clear = total.highest_rate - total.lowest_rate <= 0.2 * total.rate;
+  return total_is_clear || total.lowest_rate > 1.1 * classes->growth.highest_rate ? whole : classes;
+}
+
+// How fast our count of malloc drew away from malloc's own, if they were compared often enough.
+std::optional<double> miscount_rate(const History& history, Span span) {
+  const Series audits = history.gauge(model::kAuditsGauge);
+  while (span.first < span.last && audits[span.first] == 0) ++span.first;
+  if (audits[span.last] - audits[span.first] < 2) return std::nullopt;
+  const Series miscount = history.gauge(model::kMiscountGauge);
+  return (miscount[span.last] - miscount[span.first]) /
+         (history.step(span.last) - history.step(span.first));
+}
+
+// A free that bypasses the hooks leaves its block counted. Its address is soon handed out again,
+// so such blocks also leave no lasting samples.
+bool is_miscounted(const History& history, const Culprit& culprit) {
+  if (history.process().missed_frees == 0) return false;
+  const double rate = miscount_rate(history, culprit.growth.whole).value_or(0);
+  return rate >= 0.5 * culprit.growth.rate || !culprit.blame ||
+         !find_lasting_growth(history.floor_of(culprit.samples));
+}
+
+std::string remedy_for(const Culprit& culprit) {
+  if (culprit.keeps_graph) {
+    return "keep loss.item() or tensor.detach(), not a tensor that still has its autograd graph";
+  }
+  if (!culprit.blame) return "run it for longer, so that more of the blocks are sampled";
+  return "find what keeps these allocations, and free them or put a bound on how many it keeps";
+}
+
+void add_evidence(const History& history, const Culprit& culprit, const Growth& all,
+                  model::Finding& finding) {
+  const Span span = all.whole;
+  if (culprit.keeps_graph) {
+    finding.evidence.insert(finding.evidence.begin(),
+                            "autograd nodes are among the blocks that stay");
+  }
+  const Series resident = history.gauge(model::kResidentGauge);
+  const Series& live = history.live();
+  // Smaller amounts vanish in the allocator's free space.
+  if (live[span.last] - live[span.first] >= 4 * model::kMiB && resident[span.first] > 0 &&
+      history.seconds(span.last) - history.seconds(span.first) > 0.25) {
+    finding.evidence.push_back(fmt::format(
+        "in pid {}, live bytes rose by {} and the kernel's resident count changed by {}",
+        history.process().pid, format_bytes(live[span.last] - live[span.first]),
+        format_bytes(resident[span.last] - resident[span.first])));
+  }
+  finding.evidence.emplace_back("no garbage collection was tried, so this may be late garbage");
+}
+
+}  // namespace
+
+void find_leaks(const History& history, Results& results) {
+  const auto component = find_component(history);
+  if (!component) return;
+  for (const Culprit& culprit : attribute(history, component->classes, component->series,
+                                          component->growth, find_lasting_growth)) {
+    if (!history.is_exact() && culprit.blame && culprit.blame->is_import) continue;
+    if (is_miscounted(history, culprit)) {
+      results.blind_spots.push_back(fmt::format(
+          "in {}, some frees bypass the hooks, as those of a library loaded with RTLD_DEEPBIND do; "
+          "the {} a step that they seem to leave behind is not called a leak",
+          name_of(history.process()), format_bytes(culprit.growth.rate)));
+      continue;
+    }
+    Observation observation = observe(history, culprit, model::Cause::kLeak);
+    add_evidence(history, culprit, component->growth, observation.finding);
+    observation.finding.remedy = remedy_for(culprit);
+    results.observations.push_back(std::move(observation));
+  }
+}
+
+}  // namespace ebbline::analysis

@@ -1,0 +1,22 @@
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "cli/commands.h"
+#include "report/text.h"
+
+namespace ebbline::cli {
+
+bool wants_colour(std::FILE* stream) {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  return isatty(fileno(stream)) != 0 && (no_colour == nullptr || *no_colour == '\0') &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+void say(const std::string& message) {
+  std::fputs(("ebbline: " + report::printable(message) + "\n").c_str(), stderr);
+}
+
+}  // namespace ebbline::cli

@@ -1,0 +1,254 @@
+#include "collector/agent_feed.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "wire/clock.h"
+
+namespace ebbline::collector {
+namespace {
+
+static_assert(wire::kClassCount == model::kSizeClasses, "size classes are part of the format");
+
+// Takes a T off the front of a record's body. A body that is too short reads as zeroes.
+template <typename T>
+T take(wire::Bytes& body) {
+  T value{};
+  const std::size_t size = std::min(sizeof value, body.size());
+  std::memcpy(&value, body.data(), size);
+  body = body.subspan(size);
+  return value;
+}
+
+std::string take_text(wire::Bytes& body, std::size_t size) {
+  size = std::min(size, body.size());
+  std::string text(reinterpret_cast<const char*>(body.data()), size);
+  body = body.subspan(size);
+  return text;
+}
+
+}  // namespace
+
+void Unmap::operator()(wire::Segment* segment) const { munmap(segment, sizeof *segment); }
+
+SharedSegment map_segment(const Descriptor& memory) {
+  struct stat status{};
+  const int seals = fcntl(memory.get(), F_GET_SEALS);
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(memory.get(), &status) != 0 ||
+      status.st_size != sizeof(wire::Segment)) {
+    return nullptr;
+  }
+  void* address =
+      mmap(nullptr, sizeof(wire::Segment), PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+  if (address == MAP_FAILED) return nullptr;
+  SharedSegment segment(static_cast<wire::Segment*>(address));
+  return segment->magic == wire::kSegmentMagic ? std::move(segment) : nullptr;
+}
+
+AgentFeed::AgentFeed(int pid, SharedSegment segment, Catalog& catalog)
+    : pid_(pid),
+      segment_(std::move(segment)),
+      catalog_(catalog),
+      mappings_([this](model::Id site, std::int64_t bytes) {
+        site_changes_.push_back({.gauge = model::kFirstSiteGauge + site, .amount = bytes});
+      }) {}
+
+unsigned AgentFeed::gaps() const {
+  const auto has = [&](wire::Limitation limitation) {
+    return (segment_->limitations.load() & static_cast<std::uint32_t>(limitation)) != 0;
+  };
+  unsigned gaps = 0;
+  if (has(wire::Limitation::kOwnAllocator)) gaps |= model::kOwnAllocator;
+  if (has(wire::Limitation::kUnsupportedPython)) gaps |= model::kUnsupportedPython;
+  if (has(wire::Limitation::kSitesFull) || catalog_full_) gaps |= model::kStacksDropped;
+  if (lost_releases_ > 0) gaps |= model::kReleasesLost;
+  return gaps;
+}
+
+void AgentFeed::drain(const StepMarked& step_marked) {
+  wire::Ring::Buffer buffer;
+  // Bounded, so that one busy process cannot starve the others.
+  for (std::size_t count = 0; count < wire::Ring::kWords; ++count) {
+    const auto record = segment_->ring.pop(buffer);
+    if (!record) break;
+    handle(*record, step_marked);
+  }
+  // Any mapping may have ended unseen, and keeping it would fake growth.
+  const std::uint64_t lost = segment_->lost_releases.load();
+  if (std::exchange(lost_releases_, lost) != lost) mappings_.clear();
+}
+
+void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_marked) {
+  wire::Bytes body = record.body;
+  switch (record.kind) {
+    case wire::RecordKind::kModule: add_module(body); break;
+    case wire::RecordKind::kManagedFrame: add_managed_frame(record.tag, body); break;
+    case wire::RecordKind::kSite: define_slot(record.tag, body); break;
+    case wire::RecordKind::kSiteChange:
+      if (const auto slot = slots_.find(record.tag); slot != slots_.end()) {
+        if (slot->second.unreported == 0) changed_slots_.push_back(&slot->second);
+        slot->second.unreported += take<std::int64_t>(body);
+      }
+      break;
+    case wire::RecordKind::kMap: add_mapping(record.tag, take<wire::MappingRecord>(body)); break;
+    case wire::RecordKind::kUnmap: {
+      const auto mapping = take<wire::MappingRecord>(body);
+      mappings_.remove(mapping.start, mapping.size);
+      break;
+    }
+    case wire::RecordKind::kRemap: {
+      const auto remap = take<wire::RemapRecord>(body);
+      if (mappings_.remove(remap.old_start, remap.old_size)) add_mapping(record.tag, remap.moved);
+      break;
+    }
+    case wire::RecordKind::kStep: {
+      const auto step = take<wire::StepRecord>(body);
+      while (!body.empty()) {
+        const auto level = take<wire::ClassLevel>(body);
+        marked_.bytes[level.size_class % wire::kClassCount] = level.bytes;
+        marked_.blocks[level.size_class % wire::kClassCount] = level.blocks;
+      }
+      step_marked(step, measure(marked_));
+      break;
+    }
+    case wire::RecordKind::kAudit: add_audit(take<wire::AuditRecord>(body)); break;
+  }
+}
+
+void AgentFeed::add_module(wire::Bytes body) {
+  const auto module = take<wire::ModuleRecord>(body);
+  if (module.end <= module.start) return;
+  const std::string build_id(reinterpret_cast<const char*>(module.build_id.data()),
+                             std::min<std::size_t>(module.build_id_size, module.build_id.size()));
+  Binary* binary = catalog_.binary(pid_, take_text(body, module.path_size), build_id);
+  const auto same = modules_.find(module.start);
+  if (same != modules_.end() && same->second.binary == binary) return;
+  // What lay at these addresses has been unloaded.
+  const auto overlaps = [&](const auto& entry) {
+    return entry.first < module.end && module.start < entry.second.end;
+  };
+  if (std::erase_if(modules_, overlaps) > 0) {
+    std::erase_if(places_, [](const auto& entry) { return entry.first < wire::kManagedFrameBit; });
+  }
+  modules_[module.start] = {.end = module.end, .bias = module.bias, .binary = binary};
+}
+
+void AgentFeed::add_managed_frame(std::uint32_t id, wire::Bytes body) {
+  const auto header = take<wire::ManagedFrameRecord>(body);
+  model::Frame frame;
+  frame.function = take_text(body, header.function_size);
+  frame.file = take_text(body, header.file_size);
+  frame.line = header.line;
+  frame.managed = true;
+  places_[wire::kManagedFrameBit | (id % wire::kManagedFrameIds)] =
+      catalog_.managed_place(pid_, std::move(frame));
+}
+
+Catalog::Place AgentFeed::place_of(std::uint64_t frame) {
+  if (frame == wire::kTruncatedFrame) return Catalog::kTruncated;
+  if (const auto known = places_.find(frame); known != places_.end()) return known->second;
+  const auto after = modules_.upper_bound(frame);
+  if (after == modules_.begin() || frame > std::prev(after)->second.end) return Catalog::kUnknown;
+  // One byte back from a return address lies inside the call.
+  const Module& module = std::prev(after)->second;
+  return places_[frame] = catalog_.native_place(module.binary, frame - 1 - module.bias);
+}
+
+void AgentFeed::define_slot(std::uint32_t number, wire::Bytes body) {
+  Slot& slot = slots_[number % wire::kSiteSlots];
+  report(slot);
+  slot.site.reset();
+  slot.size_class = take<wire::SiteRecord>(body).size_class % wire::kClassCount;
+  slot.places.clear();
+  slot.places.reserve(body.size() / sizeof(std::uint64_t));
+  while (!body.empty()) slot.places.push_back(place_of(take<std::uint64_t>(body)));
+}
+
+void AgentFeed::add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping) {
+  const auto found = slots_.find(slot);
+  mappings_.add(mapping.start, mapping.size,
+                {.site = found != slots_.end() ? site_of(found->second) : std::nullopt,
+                 .weight = static_cast<std::int64_t>(mapping.weight)});
+}
+
+// The two counts differ by whatever was allocated before the agent started, so only the change
+// in their difference has a meaning.
+void AgentFeed::add_audit(const wire::AuditRecord& audit) {
+  const std::int64_t miscount = audit.counted - audit.in_use;
+  if (!first_miscount_) first_miscount_ = miscount;
+  wanted_[model::kMiscountGauge] = miscount - *first_miscount_;
+  ++wanted_[model::kAuditsGauge];
+}
+
+std::optional<model::Id> AgentFeed::site_of(Slot& slot) {
+  if (!slot.site) slot.site = catalog_.site(slot.places, slot.size_class);
+  catalog_full_ |= !slot.site;
+  return slot.site;
+}
+
+void AgentFeed::report(Slot& slot) {
+  const std::int64_t bytes = std::exchange(slot.unreported, 0);
+  if (bytes == 0) return;
+  if (const auto site = site_of(slot)) {
+    site_changes_.push_back({.gauge = model::kFirstSiteGauge + *site, .amount = bytes});
+  }
+}
+
+Measurement AgentFeed::measure(const wire::Levels& levels) {
+  for (Slot* slot : changed_slots_) report(*slot);
+  changed_slots_.clear();
+  Measurement measurement{.live = mappings_.bytes(), .changes = std::exchange(site_changes_, {})};
+  for (unsigned size_class = 0; size_class < wire::kMappedClass; ++size_class) {
+    measurement.live += levels.bytes[size_class];
+    wanted_[model::bytes_gauge(size_class)] = levels.bytes[size_class];
+    wanted_[model::blocks_gauge(size_class)] = static_cast<std::int32_t>(levels.blocks[size_class]);
+  }
+  wanted_[model::bytes_gauge(wire::kMappedClass)] = mappings_.bytes();
+  wanted_[model::blocks_gauge(wire::kMappedClass)] = static_cast<std::int64_t>(mappings_.count());
+  for (model::Gauge gauge = 0; gauge < model::kFixedGauges; ++gauge) {
+    if (wanted_[gauge] == reported_[gauge]) continue;
+    measurement.changes.push_back({.gauge = gauge, .amount = wanted_[gauge] - reported_[gauge]});
+    reported_[gauge] = wanted_[gauge];
+  }
+  return measurement;
+}
+
+Measurement AgentFeed::measure_now() {
+  // If we lose the processor half way, we can see a block's free without its allocation, and
+  // that would pass for a floor.
+  const std::int64_t patience_ns = 100'000 + (5'000 * std::int64_t{segment_->slots_in_use()});
+  wire::Levels levels;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const std::int64_t start = wire::now_ns();
+    wire::sum_threads(*segment_, levels);
+    if (wire::now_ns() - start < patience_ns) break;
+  }
+  return measure(levels);
+}
+
+std::vector<model::Change> AgentFeed::baseline() const {
+  std::vector<model::Change> changes;
+  for (model::Gauge gauge = 0; gauge < model::kFixedGauges; ++gauge) {
+    if (reported_[gauge] != 0) changes.push_back({.gauge = gauge, .amount = reported_[gauge]});
+  }
+  return changes;
+}
+
+void AgentFeed::apply(const control::Focus& focus) {
+  for (unsigned size_class = 0; size_class < wire::kClassCount; ++size_class) {
+    if (segment_->focus[size_class].exchange(focus[size_class]) != 0 || focus[size_class] == 0) {
+      continue;
+    }
+    // A countdown drawn while the class was busy could outlast many steps.
+    for (unsigned slot = 0; slot < segment_->slots_in_use(); ++slot) {
+      segment_->threads[slot].cells[size_class].consider_next_allocation();
+    }
+  }
+  segment_->audit_wanted.store(std::ranges::max(focus) > 0);
+}
+
+}  // namespace ebbline::collector

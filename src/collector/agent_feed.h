@@ -1,0 +1,95 @@
+// Reads what one process's agent shares, and turns it into measurements.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "collector/descriptor.h"
+#include "collector/mappings.h"
+#include "collector/symbols/catalog.h"
+#include "control/focus.h"
+#include "wire/segment.h"
+
+namespace ebbline::collector {
+
+struct Unmap {
+  void operator()(wire::Segment* segment) const;
+};
+using SharedSegment = std::unique_ptr<wire::Segment, Unmap>;
+
+// Null unless `memory` is a sealed segment from an agent of this version.
+SharedSegment map_segment(const Descriptor& memory);
+
+struct Measurement {
+  std::int64_t live = 0;
+  std::vector<model::Change> changes;  // since the measurement before
+};
+
+class AgentFeed {
+ public:
+  using StepMarked = std::function<void(const wire::StepRecord&, const Measurement&)>;
+
+  AgentFeed(int pid, SharedSegment segment, Catalog& catalog);
+
+  [[nodiscard]] const wire::Segment& segment() const { return *segment_; }
+  [[nodiscard]] unsigned gaps() const;
+
+  // Handles the records in the ring, in their order.
+  void drain(const StepMarked& step_marked);
+  Measurement measure_now();
+
+  // Goes into the next measurement.
+  void set_gauge(model::Gauge gauge, std::int64_t value) { wanted_.at(gauge) = value; }
+  // The fixed gauges at the last measurement, as changes from zero.
+  [[nodiscard]] std::vector<model::Change> baseline() const;
+
+  void apply(const control::Focus& focus);
+
+ private:
+  struct Module {
+    std::uint64_t end;
+    std::uint64_t bias;
+    Binary* binary;
+  };
+  // A site enters the catalog only if some of its bytes are live at a measurement.
+  struct Slot {
+    std::vector<Catalog::Place> places;
+    unsigned size_class = 0;
+    std::optional<model::Id> site;
+    std::int64_t unreported = 0;
+  };
+
+  void handle(const wire::Ring::Record& record, const StepMarked& step_marked);
+  void add_module(wire::Bytes body);
+  void add_managed_frame(std::uint32_t id, wire::Bytes body);
+  void define_slot(std::uint32_t number, wire::Bytes body);
+  void add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping);
+  void add_audit(const wire::AuditRecord& audit);
+  Catalog::Place place_of(std::uint64_t frame);
+  std::optional<model::Id> site_of(Slot& slot);
+  void report(Slot& slot);
+  Measurement measure(const wire::Levels& levels);
+
+  int pid_;
+  SharedSegment segment_;
+  Catalog& catalog_;
+  std::map<std::uint64_t, Module> modules_;
+  std::unordered_map<std::uint64_t, Catalog::Place> places_;
+  std::unordered_map<std::uint32_t, Slot> slots_;
+  std::vector<Slot*> changed_slots_;
+  std::vector<model::Change> site_changes_;
+  Mappings mappings_;
+  wire::Levels marked_{};
+  std::array<std::int64_t, model::kFixedGauges> wanted_{};
+  std::array<std::int64_t, model::kFixedGauges> reported_{};
+  std::optional<std::int64_t> first_miscount_;
+  std::uint64_t lost_releases_ = 0;
+  bool catalog_full_ = false;
+};
+
+}  // namespace ebbline::collector

@@ -1,0 +1,226 @@
+#include "collector/collector.h"
+
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+#include "collector/job/helper.h"
+#include "collector/limits.h"
+#include "collector/process_tree.h"
+#include "wire/clock.h"
+
+namespace ebbline::collector {
+namespace {
+
+using namespace std::chrono_literals;
+using model::Microseconds;
+
+constexpr std::string_view kSuccess = "ok";
+constexpr int kLastWriteTimeoutMs = 30'000;
+
+// Work that is done often while a job is young, so that a short one is seen well, and then
+// ever more rarely.
+class Chore {
+ public:
+  Chore(Microseconds shortest, Microseconds longest) : shortest_(shortest), longest_(longest) {}
+
+  bool due(Microseconds now) {
+    if (now < next_) return false;
+    next_ = now + std::clamp(now / 20, shortest_, longest_);
+    return true;
+  }
+
+ private:
+  Microseconds shortest_;
+  Microseconds longest_;
+  Microseconds next_ = 0;
+};
+
+class Collector {
+ public:
+  Collector(const CollectorSetup& setup, Listener& listener, std::vector<OutputTap>& taps,
+            const Descriptor& link)
+      : setup_(setup),
+        listener_(listener),
+        taps_(taps),
+        link_(link),
+        run_(setup.run),
+        writer_(setup.recording_path, run_),
+        tree_(start_) {}
+
+  void follow(int root) {
+    run_.pid = root;
+    root_exit_ = open_process(root);
+    for (bool running = true; running;) {
+      const Microseconds before = now();
+      tick();
+      running = wait(now() - before);
+    }
+    tick();
+    for (OutputTap& tap : taps_) tap.finish([&](std::string_view line) { see(line); });
+    tree_.account_for_root(root, setup_.executable);
+    tree_.end_all(now());
+    run_.finished = true;
+    save(10s);
+  }
+
+ private:
+  [[nodiscard]] Microseconds now() const { return start_.at(wire::now_ns()); }
+
+  void see(std::string_view line) {
+    for (const Sighting& sighting : setup_.counter_finder->find(line)) {
+      tree_.clocks().see(sighting, now());
+    }
+  }
+
+  void tick() {
+    if (limits_chore_.due(now())) {
+      if (const auto headroom = limits_.tightest()) {
+        run_.limit = headroom->limit;
+        tree_.set_headroom(headroom->bytes);
+      }
+    }
+    for (auto& arrival : listener_.take_arrivals()) tree_.admit(std::move(arrival), now());
+    if (std::exchange(exit_signalled_, false)) tree_.end_exited(now());
+    for (OutputTap& tap : taps_) tap.read([&](std::string_view line) { see(line); });
+    tree_.measure(now());
+    if (focus_chore_.due(now())) tree_.refocus();
+    if (scan_chore_.due(now())) {
+      tree_.end_exited(now());
+      tree_.find_unwatched(run_.pid, now());
+    }
+  }
+
+  void save(std::chrono::milliseconds patience) {
+    run_.duration = now();
+    run_.omitted_processes = tree_.omitted();
+    tree_.prepare_save(run_.duration);
+    writer_.transact(patience, [&] {
+      writer_.put(run_);
+      tree_.write(writer_);
+    });
+    tree_.mark_saved();
+  }
+
+  void save_if_due() {
+    if (now() < next_save_) return;
+    try {
+      save(20ms);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // A reader or a full disk is in the way. Nothing is dropped, and the next save tries again.
+    }
+    next_save_ = now() + (model::kSecond * 9 / 10);
+  }
+
+  // Returns false once the job has ended.
+  bool wait(Microseconds tick_cost) {
+    save_if_due();
+    const bool quick = tree_.needs_quick_ticks() || now() < model::kSecond / 4;
+    const Microseconds interval =
+        std::clamp<Microseconds>(now() / (quick ? 1000 : 100), 1000, 25'000);
+    // Output and new processes cut the interval short, but not this pause, which caps our CPU.
+    const Microseconds pause = std::clamp<Microseconds>(20 * tick_cost, 200, interval);
+
+    std::vector<pollfd> waiting;
+    const auto wait_for = [&](int descriptor) {
+      waiting.push_back({.fd = descriptor, .events = POLLIN, .revents = 0});
+    };
+    wait_for(supervised_ ? link_.get() : root_exit_.get());
+    for (const int descriptor : tree_.exit_descriptors()) wait_for(descriptor);
+    const auto exits = static_cast<std::ptrdiff_t>(waiting.size());
+    wait_for(listener_.descriptor());
+    for (const OutputTap& tap : taps_) wait_for(tap.can_wait() ? tap.descriptor() : -1);
+
+    const Microseconds start = now();
+    const timespec timeout{.tv_sec = 0, .tv_nsec = interval * 1000};
+    ppoll(waiting.data(), waiting.size(), &timeout, nullptr);
+    exit_signalled_ = std::any_of(waiting.begin() + 1, waiting.begin() + exits,
+                                  [](const pollfd& entry) { return entry.revents != 0; });
+    if (waiting[0].revents != 0) return supervised_ && hear_supervisor();
+    std::this_thread::sleep_for(std::chrono::microseconds(start + pause - now()));
+    return supervised_ || kill(run_.pid, 0) == 0;
+  }
+
+  // If `run` itself was killed, the job goes on and so do we.
+  bool hear_supervisor() {
+    const std::string message = receive_message(link_, 0);
+    supervised_ = false;
+    if (message.empty()) return true;
+    const int status = std::stoi(message);
+    if (WIFEXITED(status)) run_.exit_code = WEXITSTATUS(status);
+    if (WIFSIGNALED(status)) run_.signal = WTERMSIG(status);
+    return false;
+  }
+
+  const CollectorSetup& setup_;
+  Listener& listener_;
+  std::vector<OutputTap>& taps_;
+  const Descriptor& link_;
+  model::Run run_;
+  recording::Writer writer_;
+  RunStart start_{wire::now_ns()};
+  ProcessTree tree_;
+  Limits limits_;
+  Descriptor root_exit_;
+  bool supervised_ = true;
+  bool exit_signalled_ = false;
+  Microseconds next_save_ = model::kSecond / 2;
+  Chore limits_chore_{100'000, 500'000};
+  Chore focus_chore_{2'000, 200'000};
+  Chore scan_chore_{5'000, 1'000'000};
+};
+
+void collect(const CollectorSetup& setup, Listener& listener, std::vector<OutputTap>& taps,
+             const Descriptor& link) {
+  setpgid(0, 0);
+  // Each process and each of its libraries takes a descriptor.
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  try {
+    Collector collector(setup, listener, taps, link);
+    send_message(link, kSuccess);
+    const std::string root = receive_message(link, -1);
+    if (!root.empty()) collector.follow(std::stoi(root));
+    send_message(link, kSuccess);
+  } catch (const std::exception& error) {
+    send_message(link, error.what());
+  }
+}
+
+}  // namespace
+
+CollectorProcess::CollectorProcess(const CollectorSetup& setup, std::vector<OutputTap> taps) {
+  Listener listener;
+  channel_ = listener.name();
+  std::vector<int> kept{listener.descriptor()};
+  for (const OutputTap& tap : taps) kept.push_back(tap.descriptor());
+  std::tie(pid_, link_) = start_helper(
+      "ebb-collector", kept, [&](const Descriptor& link) { collect(setup, listener, taps, link); });
+  const std::string reply = receive_message(link_, -1);
+  if (reply != kSuccess) {
+    throw Error("cannot write " + setup.recording_path + ": " +
+                (reply.empty() ? "the collector ended" : reply));
+  }
+}
+
+void CollectorProcess::job_started(int pid) { send_message(link_, std::to_string(pid)); }
+
+std::string CollectorProcess::job_ended(int wait_status) {
+  send_message(link_, std::to_string(wait_status));
+  kill(pid_, SIGCONT);
+  if (!wait_readable(link_.get(), kLastWriteTimeoutMs)) return "the collector is still busy";
+  const std::string reply = receive_message(link_, 0);
+  waitpid(pid_, nullptr, 0);
+  if (reply == kSuccess) return {};
+  return reply.empty() ? "the collector died" : reply;
+}
+
+}  // namespace ebbline::collector

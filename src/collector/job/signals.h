@@ -1,0 +1,34 @@
+// Makes signals and job control reach the job as if `run` were not in between.
+#pragma once
+
+#include <csignal>
+
+#include "collector/descriptor.h"
+
+namespace ebbline::collector {
+
+class SignalForwarder {
+ public:
+  // From here on signals are held back for wait_for().
+  SignalForwarder();
+  SignalForwarder(const SignalForwarder&) = delete;
+  SignalForwarder& operator=(const SignalForwarder&) = delete;
+  ~SignalForwarder();
+
+  // In the job, before exec: puts back the signal state that `run` was started with.
+  void restore_in_child() const;
+
+  // Forwards signals until the job ends, and returns its wait status.
+  int wait_for(int job);
+
+ private:
+  bool reached_whole_group(int signal);
+
+  sigset_t held_{};
+  sigset_t original_mask_{};
+  struct sigaction original_child_action_{};
+  int witness_pid_ = 0;
+  Descriptor witness_;
+};
+
+}  // namespace ebbline::collector

@@ -1,0 +1,71 @@
+#include "collector/limits.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+
+#include "collector/descriptor.h"
+
+namespace ebbline::collector {
+namespace {
+
+// The number after `label` at the start of a line, or 0.
+std::int64_t field(const std::string& text, const std::string& label) {
+  const std::size_t at = ("\n" + text).find("\n" + label);
+  return at == std::string::npos ? 0 : std::strtoll(&text[at + label.size()], nullptr, 10);
+}
+
+// 0 for "max".
+std::int64_t number_in(const std::string& path) { return field(read_text(path), ""); }
+
+}  // namespace
+
+Limits::Limits(std::string root) : root_(std::move(root)) {
+  std::istringstream lines(read_text(root_ + "/proc/self/cgroup"));
+  for (std::string line; std::getline(lines, line);) {
+    const std::size_t controllers = line.find(':');
+    const std::size_t path = line.find(':', controllers + 1);
+    if (path == std::string::npos) continue;
+    const std::string names = line.substr(controllers + 1, path - controllers - 1);
+    if (names.empty()) add_groups(root_ + "/sys/fs/cgroup", line.substr(path + 1), true);
+    if (names.find("memory") != std::string::npos) {
+      add_groups(root_ + "/sys/fs/cgroup/" + names, line.substr(path + 1), false);
+    }
+  }
+}
+
+// Every ancestor's limit binds too. In a container the mount itself is the job's group.
+void Limits::add_groups(const std::string& mount, std::string path, bool unified) {
+  if (path == "/") path.clear();
+  while (true) {
+    groups_.push_back({.folder = mount + path, .unified = unified});
+    const std::size_t slash = path.rfind('/');
+    if (slash == std::string::npos) break;
+    path.resize(slash);
+  }
+}
+
+std::optional<Headroom> Limits::tightest() const {
+  const std::string machine = read_text(root_ + "/proc/meminfo");
+  const std::int64_t ram = field(machine, "MemTotal:") * 1024;
+  if (ram <= 0) return std::nullopt;
+  Headroom tightest{.limit = {.kind = "ram", .bytes = ram},
+                    .bytes = field(machine, "MemAvailable:") * 1024};
+  for (const auto& [folder, unified] : groups_) {
+    const std::int64_t limit =
+        number_in(folder + (unified ? "/memory.max" : "/memory.limit_in_bytes"));
+    if (limit <= 0 || limit >= ram) continue;
+    const std::string statistics = read_text(folder + "/memory.stat");
+    const std::string prefix = unified ? "" : "total_";
+    const std::int64_t used =
+        number_in(folder + (unified ? "/memory.current" : "/memory.usage_in_bytes")) -
+        field(statistics, prefix + "inactive_file ") - field(statistics, prefix + "active_file ");
+    if (limit - used < tightest.bytes) {
+      tightest = {.limit = {.kind = "cgroup", .bytes = limit},
+                  .bytes = std::max<std::int64_t>(limit - used, 0)};
+    }
+  }
+  return tightest;
+}
+
+}  // namespace ebbline::collector

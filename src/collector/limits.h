@@ -1,0 +1,37 @@
+// Finds the memory limit that the job will meet first: a cgroup's, or the machine's RAM.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/recording.h"
+
+namespace ebbline::collector {
+
+struct Headroom {
+  model::Limit limit;
+  std::int64_t bytes = 0;  // page cache that the kernel can drop counts as free
+};
+
+class Limits {
+ public:
+  // `root` is put before /proc and /sys.
+  explicit Limits(std::string root = "");
+
+  [[nodiscard]] std::optional<Headroom> tightest() const;
+
+ private:
+  struct Group {
+    std::string folder;
+    bool unified;
+  };
+
+  void add_groups(const std::string& mount, std::string path, bool unified);
+
+  std::string root_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace ebbline::collector

@@ -1,0 +1,47 @@
+#include "collector/listener.h"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+
+#include <random>
+
+#include "model/error.h"
+#include "wire/channel.h"
+
+namespace ebbline::collector {
+
+Listener::Listener() : socket_(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)) {
+  std::random_device random;
+  name_ = fmt::format("ebbline-{:08x}{:08x}", random(), random());
+  const wire::ChannelAddress address(name_);
+  if (!socket_ || bind(socket_.get(), address.get(), address.size()) != 0 ||
+      listen(socket_.get(), SOMAXCONN) != 0) {
+    throw_system_error("cannot open the collector's socket");
+  }
+}
+
+std::vector<Listener::Arrival> Listener::take_arrivals() {
+  while (Descriptor connection{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+    // An abstract socket has no permissions of its own.
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+        peer.uid == geteuid()) {
+      connected_.emplace_back(peer.pid, std::move(connection));
+    }
+  }
+  std::vector<Arrival> arrivals;
+  std::erase_if(connected_, [&](const auto& entry) {
+    wire::DescriptorMessage message;
+    const ssize_t size =
+        recvmsg(entry.second.get(), message.get(), MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (size < 0 && errno == EAGAIN) return false;
+    if (SharedSegment segment = size > 0 ? map_segment(Descriptor(message.attached())) : nullptr) {
+      arrivals.push_back({.pid = entry.first, .segment = std::move(segment)});
+    }
+    return true;
+  });
+  return arrivals;
+}
+
+}  // namespace ebbline::collector

@@ -1,0 +1,44 @@
+// The anonymous mappings of one process, as intervals that can be split and moved.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "model/recording.h"
+
+namespace ebbline::collector {
+
+class Mappings {
+ public:
+  struct Sample {
+    std::optional<model::Id> site;
+    std::int64_t weight = 0;
+  };
+  using SiteChanged = std::function<void(model::Id site, std::int64_t bytes)>;
+
+  explicit Mappings(SiteChanged site_changed) : site_changed_(std::move(site_changed)) {}
+
+  void add(std::uint64_t start, std::uint64_t size, Sample sample);
+  // Returns whether any of the range was known.
+  bool remove(std::uint64_t start, std::uint64_t size);
+  void clear() { remove(0, UINT64_MAX); }
+
+  [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+  [[nodiscard]] std::size_t count() const { return by_start_.size(); }
+
+ private:
+  struct Interval {
+    std::uint64_t end;
+    Sample sample;
+  };
+
+  void account(const Sample& sample, std::int64_t bytes);
+
+  SiteChanged site_changed_;
+  std::map<std::uint64_t, Interval> by_start_;
+  std::int64_t bytes_ = 0;
+};
+
+}  // namespace ebbline::collector

@@ -1,0 +1,205 @@
+#include "collector/process_tree.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "collector/process_scan.h"
+
+namespace ebbline::collector {
+namespace {
+
+// Data loaders start new workers in each epoch, so ended processes cannot all be kept.
+constexpr std::size_t kMostEnded = 64;
+constexpr int kDeepestAncestor = 64;
+// Longer than a program takes to load its libraries, after which its agent starts.
+constexpr model::Microseconds kAgentStartTime = 20'000;
+
+}  // namespace
+
+std::vector<int> ProcessTree::exit_descriptors() const {
+  std::vector<int> descriptors;
+  descriptors.reserve(living_.size());
+  for (const auto& [pid, process] : living_) descriptors.push_back(process.exit_descriptor());
+  return descriptors;
+}
+
+void ProcessTree::add(model::Process info, std::unique_ptr<AgentFeed> feed,
+                      model::Microseconds now) {
+  const int pid = info.pid;
+  suspects_.erase(pid);
+  if (const auto earlier = living_.find(pid); earlier != living_.end()) {
+    // It called exec, or was slow to load and only seemed to have no agent.
+    if ((earlier->second.info().gaps & model::kNotPreloaded) != 0 &&
+        earlier->second.info().executable == info.executable) {
+      forgotten_.push_back(earlier->second.id());
+      living_.erase(earlier);
+    } else {
+      end(earlier, now);
+    }
+  }
+  living_.try_emplace(pid, next_id_++, std::move(info), std::move(feed))
+      .first->second.set_headroom(headroom_);
+}
+
+void ProcessTree::admit(Listener::Arrival arrival, model::Microseconds now) {
+  const wire::Segment& segment = *arrival.segment;
+  const auto& path = segment.executable;
+  model::Process info{.pid = arrival.pid,
+                      .parent_pid = segment.parent_pid,
+                      .executable = {path.data(), strnlen(path.data(), path.size())},
+                      .start_time = start_.at(segment.start_ns),
+                      .end_time = std::nullopt};
+  add(std::move(info),
+      std::make_unique<AgentFeed>(arrival.pid, std::move(arrival.segment), catalog_), now);
+}
+
+void ProcessTree::find_unwatched(int root, model::Microseconds now) {
+  std::map<int, model::Process> suspects;
+  std::map<int, std::string> executables;
+  for (const auto& [pid, parent_pid, executable] : scan_process_tree(root)) {
+    executables[pid] = executable;
+    // A forked child has no session until it allocates.
+    const auto known = living_.find(pid);
+    const std::string& expected =
+        known != living_.end() ? known->second.info().executable : executables[parent_pid];
+    if (model::base_name(expected) == model::base_name(executable)) continue;
+    // A watched process may hide its path without calling exec.
+    if (known != living_.end() && !executable.starts_with('/')) continue;
+    model::Process info{.pid = pid,
+                        .parent_pid = parent_pid,
+                        .executable = executable,
+                        .start_time = now,
+                        .end_time = std::nullopt,
+                        .gaps = why_unwatched(executable)};
+    const auto earlier = suspects_.find(pid);
+    if (earlier != suspects_.end() && earlier->second.executable == executable)
+      info = earlier->second;
+    if (info.gaps != model::kNotPreloaded || now - info.start_time >= kAgentStartTime) {
+      add(std::move(info), nullptr, now);
+    } else {
+      suspects[pid] = std::move(info);
+    }
+  }
+  suspects_ = std::move(suspects);
+}
+
+void ProcessTree::account_for_root(int root, const std::string& executable) {
+  if (next_id_ > 0) return;
+  add({.pid = root,
+       .executable = executable,
+       .end_time = std::nullopt,
+       .gaps = why_unwatched(executable)},
+      nullptr, 0);
+}
+
+ProcessTree::Living::iterator ProcessTree::end(Living::iterator entry, model::Microseconds now) {
+  entry->second.drain(clocks_, start_);
+  entry->second.end(now);
+  ended_.push_back(std::move(entry->second));
+  const auto next = living_.erase(entry);
+  forget_surplus();
+  return next;
+}
+
+void ProcessTree::end_exited(model::Microseconds now) {
+  for (auto entry = living_.begin(); entry != living_.end();) {
+    entry = entry->second.has_exited() ? end(entry, now) : std::next(entry);
+  }
+}
+
+void ProcessTree::end_all(model::Microseconds now) {
+  while (!living_.empty()) end(living_.begin(), now);
+}
+
+// Keeps first those that marked steps, then those that grew most, then those that lived longest.
+void ProcessTree::forget_surplus() {
+  if (ended_.size() <= kMostEnded) return;
+  const auto least = std::ranges::min_element(ended_, {}, [](const WatchedProcess& process) {
+    const model::Process& info = process.info();
+    const model::Microseconds life = info.end_time.value_or(0) - info.start_time;
+    const bool long_unwatched = (info.gaps & model::kUnwatched) != 0 && life > model::kSecond;
+    return std::tuple(process.own_clock() || long_unwatched, process.rise(), life);
+  });
+  if (least->id() < first_unsaved_id_) forgotten_.push_back(least->id());
+  ended_.erase(least);
+  ++omitted_;
+}
+
+std::vector<model::Id> ProcessTree::clocks_followed_by(const WatchedProcess& process) const {
+  if (const auto requested = clocks_.requested()) return {*requested};
+  if (process.own_clock()) return {};
+  auto ancestor = living_.find(process.info().parent_pid);
+  for (int depth = 0; ancestor != living_.end() && depth < kDeepestAncestor; ++depth) {
+    if (const auto clock = ancestor->second.own_clock()) return {*clock};
+    ancestor = living_.find(ancestor->second.info().parent_pid);
+  }
+  // A launcher or a sibling follows whichever process marks steps.
+  for (const auto& [pid, other] : living_) {
+    if (const auto clock = other.own_clock()) return {*clock};
+  }
+  return clocks_.output_counters();
+}
+
+void ProcessTree::measure(model::Microseconds now) {
+  clocks_.advance(Clocks::kSeconds, 1 + (now * model::kSecondsClockRate / model::kSecond), now);
+  for (auto& [pid, process] : living_) process.drain(clocks_, start_);
+  needs_quick_ticks_ = false;
+  for (auto& [pid, process] : living_) {
+    std::vector<model::Id> followed = clocks_followed_by(process);
+    needs_quick_ticks_ |= !followed.empty();
+    followed.push_back(Clocks::kSeconds);
+    process.measure(clocks_, followed, now);
+  }
+}
+
+void ProcessTree::set_headroom(std::int64_t bytes) {
+  headroom_ = bytes;
+  for (auto& [pid, process] : living_) process.set_headroom(bytes);
+}
+
+void ProcessTree::refocus() {
+  for (auto& [pid, process] : living_) process.refocus();
+}
+
+void ProcessTree::prepare_save(model::Microseconds now) {
+  std::vector<WatchedProcess*> processes;
+  for (auto& [pid, process] : living_) processes.push_back(&process);
+  for (WatchedProcess& process : ended_) processes.push_back(&process);
+
+  bool timed_by_seconds = true;
+  std::vector<model::Id> unused;
+  for (const auto& [id, clock] : clocks_.all()) {
+    timed_by_seconds &= id == Clocks::kSeconds || !model::displaces_seconds(clock, now);
+    const auto uses = [wanted = id](const WatchedProcess* process) {
+      return process->follows(wanted);
+    };
+    if (clock.owner && std::ranges::none_of(processes, uses)) unused.push_back(id);
+  }
+  for (const model::Id clock : unused) clocks_.erase(clock);
+  for (WatchedProcess* process : processes) {
+    process->publish_sites(catalog_, clocks_, timed_by_seconds);
+  }
+}
+
+void ProcessTree::write(recording::Writer& writer) const {
+  for (const model::Id process : forgotten_) writer.erase_process(process);
+  for (const model::Id clock : saved_clocks_) {
+    if (!clocks_.all().contains(clock)) writer.erase_clock(clock);
+  }
+  for (const auto& [id, clock] : clocks_.all()) writer.put(id, clock);
+  catalog_.write(writer);
+  for (const auto& [pid, process] : living_) process.write(writer);
+  for (const WatchedProcess& process : ended_) process.write(writer);
+}
+
+void ProcessTree::mark_saved() {
+  first_unsaved_id_ = next_id_;
+  forgotten_.clear();
+  saved_clocks_.clear();
+  for (const auto& [id, clock] : clocks_.all()) saved_clocks_.push_back(id);
+  catalog_.mark_saved();
+  for (auto& [pid, process] : living_) process.mark_saved();
+  for (WatchedProcess& process : ended_) process.mark_saved();
+}
+
+}  // namespace ebbline::collector

@@ -1,0 +1,62 @@
+// All processes of a run: who is alive, whose steps each follows, and which are worth keeping.
+#pragma once
+
+#include <list>
+#include <map>
+#include <vector>
+
+#include "collector/listener.h"
+#include "collector/watched_process.h"
+
+namespace ebbline::collector {
+
+class ProcessTree {
+ public:
+  explicit ProcessTree(RunStart start) : start_(start) {}
+
+  Clocks& clocks() { return clocks_; }
+  [[nodiscard]] std::int64_t omitted() const { return omitted_; }
+  [[nodiscard]] std::vector<int> exit_descriptors() const;
+  // Whether some process is timed by steps that it does not mark, and so by our measurements.
+  [[nodiscard]] bool needs_quick_ticks() const { return needs_quick_ticks_; }
+
+  void admit(Listener::Arrival arrival, model::Microseconds now);
+  // Records descendants of `root` that have stayed without an agent since the last call.
+  void find_unwatched(int root, model::Microseconds now);
+  // Records `root` as unwatched if nothing was ever heard of it.
+  void account_for_root(int root, const std::string& executable);
+  void end_exited(model::Microseconds now);
+  void end_all(model::Microseconds now);
+
+  void measure(model::Microseconds now);
+  void set_headroom(std::int64_t bytes);
+  void refocus();
+
+  void prepare_save(model::Microseconds now);
+  void write(recording::Writer& writer) const;
+  void mark_saved();
+
+ private:
+  using Living = std::map<int, WatchedProcess>;
+
+  void add(model::Process info, std::unique_ptr<AgentFeed> feed, model::Microseconds now);
+  Living::iterator end(Living::iterator entry, model::Microseconds now);
+  [[nodiscard]] std::vector<model::Id> clocks_followed_by(const WatchedProcess& process) const;
+  void forget_surplus();
+
+  RunStart start_;
+  Catalog catalog_;
+  Clocks clocks_;
+  Living living_;
+  std::list<WatchedProcess> ended_;
+  std::map<int, model::Process> suspects_;
+  model::Id next_id_ = 0;
+  std::int64_t headroom_ = 0;
+  std::int64_t omitted_ = 0;
+  bool needs_quick_ticks_ = true;
+  model::Id first_unsaved_id_ = 0;
+  std::vector<model::Id> forgotten_;
+  std::vector<model::Id> saved_clocks_;
+};
+
+}  // namespace ebbline::collector

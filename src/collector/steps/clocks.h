@@ -1,0 +1,41 @@
+// Everything that counts steps in a run. All are recorded, and the analysis chooses among them.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "collector/steps/counters.h"
+#include "model/recording.h"
+
+namespace ebbline::collector {
+
+class Clocks {
+ public:
+  static constexpr model::Id kSeconds = 0;
+
+  Clocks() { clocks_[kSeconds] = {}; }
+
+  model::Id add(model::StepSource source, std::string name, std::optional<model::Id> owner);
+  void advance(model::Id clock, std::int64_t steps, model::Microseconds time);
+  void see(const Sighting& sighting, model::Microseconds time);
+  void erase(model::Id clock) { clocks_.erase(clock); }
+
+  [[nodiscard]] const std::map<model::Id, model::Clock>& all() const { return clocks_; }
+  // The clock of --step, once it has matched.
+  [[nodiscard]] std::optional<model::Id> requested() const;
+  [[nodiscard]] std::vector<model::Id> output_counters() const;
+
+ private:
+  struct Counter {
+    model::Id clock;
+    StepCount count;
+  };
+
+  std::map<model::Id, model::Clock> clocks_;
+  std::map<std::string, Counter> counters_;
+  model::Id next_id_ = kSeconds + 1;
+};
+
+}  // namespace ebbline::collector

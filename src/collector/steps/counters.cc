@@ -1,0 +1,130 @@
+#include "collector/steps/counters.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+#include "model/error.h"
+
+namespace ebbline::collector {
+namespace {
+
+constexpr std::size_t kLongestLine = 2048;
+
+// The last group catches a fraction or a unit: "step: 0.01" and "step 35ms" are not counters.
+constexpr const char* kNamedCounter =
+    R"((?i)(?:^|[^a-z/_])(global[_ ]step|(?:train_)?step|iteration|iter|batch(?:_idx)?|epoch))"
+    R"(['"]?[ \t:=#\[(]*(\d{1,3}(?:[,_]\d{3})+|\d+)(\.\d|[a-z])?)";
+
+// In turn: tqdm and Keras, Rich, "[12/500]", and tqdm without a total.
+constexpr const char* kProgressBar =
+    R"((\d+)/(\d+) +(?:\[|━)|(?:━|╸|╺) +(\d+)/(\d+)|\[ *(\d+)/(\d+)\]|(\d+)it \[())";
+
+// Latin-1, so that bytes that are not UTF-8 cannot stop a match.
+RE2::Options any_bytes() { return {RE2::Latin1}; }
+
+std::optional<std::int64_t> parse_count(re2::StringPiece text) {
+  std::int64_t value = 0;
+  int digits = 0;
+  for (const char character : text) {
+    if (character == ',' || character == '_' || character == ' ') continue;
+    if (character < '0' || character > '9' || ++digits > 15) return std::nullopt;
+    value = (10 * value) + (character - '0');
+  }
+  return digits > 0 ? std::optional(value) : std::nullopt;
+}
+
+std::string lower_case(re2::StringPiece text) {
+  std::string lower(text.data(), text.size());
+  for (char& character : lower) character = static_cast<char>(std::tolower(character));
+  return lower;
+}
+
+}  // namespace
+
+void LineSplitter::feed(std::string_view bytes, const LineFound& line_found) {
+  for (const char byte : bytes) {
+    if (byte == '\n' || byte == '\r') {
+      if (!line_.empty()) line_found(line_);
+      line_.clear();
+      escape_ = Escape::kNone;
+    } else if (escape_ == Escape::kStarted) {
+      escape_ = byte == '[' ? Escape::kSequence : Escape::kNone;
+    } else if (escape_ == Escape::kSequence) {
+      if (byte >= '@') escape_ = Escape::kNone;
+    } else if (byte == '\033') {
+      escape_ = Escape::kStarted;
+    } else if (byte != '\b' && line_.size() < kLongestLine) {
+      line_ += byte;
+    }
+  }
+}
+
+CounterFinder::CounterFinder(const std::string& step_regex)
+    : named_(kNamedCounter, any_bytes()), bar_(kProgressBar, any_bytes()) {
+  if (step_regex.empty()) return;
+  requested_ = std::make_unique<RE2>(step_regex, RE2::Quiet);
+  if (!requested_->ok())
+    throw Error("--step is not a valid regular expression: " + requested_->error());
+}
+
+std::vector<Sighting> CounterFinder::find(std::string_view line) const {
+  const re2::StringPiece text(line.data(), line.size());
+  std::vector<Sighting> sightings;
+  std::array<re2::StringPiece, 9> groups;
+  const auto match = [&](const RE2& pattern, std::size_t from, int group_count) {
+    groups.fill({});
+    return pattern.Match(text, from, text.size(), RE2::UNANCHORED, groups.data(), group_count + 1);
+  };
+  if (requested_ && match(*requested_, 0, std::min(requested_->NumberOfCapturingGroups(), 1))) {
+    return {{.counter = "", .value = parse_count(groups[1]), .total = std::nullopt}};
+  }
+  for (std::size_t from = 0; match(named_, from, 3);
+       from = groups[2].data() + groups[2].size() - text.data()) {
+    const std::string name = lower_case(groups[1]);
+    const auto value = parse_count(groups[2]);
+    if (value && groups[3].empty() &&
+        std::ranges::find(sightings, name, &Sighting::counter) == sightings.end()) {
+      sightings.push_back({.counter = name, .value = value, .total = std::nullopt});
+    }
+  }
+  if (!match(bar_, 0, 8)) return sightings;
+  for (std::size_t group = 1; group < groups.size(); group += 2) {
+    const auto value = parse_count(groups[group]);
+    // "Step [3/500]" has been counted under its name.
+    if (!value || (group == 5 && !sightings.empty() && sightings.back().value == value)) continue;
+    const std::int64_t total = parse_count(groups[group + 1]).value_or(0);
+    sightings.push_back(
+        {.counter = total > 0 ? fmt::format("progress bar of {}", total) : "progress bar",
+         .value = value,
+         .total = total});
+  }
+  return sightings;
+}
+
+std::int64_t StepCount::see(const Sighting& sighting) {
+  if (!sighting.value) return ++steps_;
+  const std::int64_t value = *sighting.value;
+  if (!last_) {
+    steps_ = sighting.total ? value : 1;
+  } else if (value > *last_) {
+    // "step 50" and then "step 100": the first line stood for 50 steps too.
+    if (stride_ == 0 && *last_ <= value - *last_) steps_ = std::max(steps_, *last_);
+    stride_ = value - *last_;
+    steps_ += stride_;
+  } else if (value == *last_ || value > std::max<std::int64_t>(*last_ / 2, 1)) {
+    return steps_;  // a repeat, or another rank that lags a little
+  } else if (sighting.total) {
+    // A bar that clears itself never shows its last steps.
+    const std::int64_t unshown = *sighting.total - *last_;
+    steps_ += value + (unshown > 0 && unshown <= 2 * stride_ ? unshown : 0);
+  } else {
+    steps_ += std::max<std::int64_t>(stride_, 1);
+  }
+  last_ = value;
+  return steps_;
+}
+
+}  // namespace ebbline::collector

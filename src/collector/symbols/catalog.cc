@@ -1,0 +1,137 @@
+#include "collector/symbols/catalog.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <string_view>
+
+namespace ebbline::collector {
+namespace {
+
+// These bound the collector's memory and the recording in a job that keeps generating code.
+constexpr std::size_t kMostBinaries = 4096;
+constexpr std::size_t kMostPlaces = 100'000;
+constexpr std::size_t kMostSites = 200'000;
+constexpr std::size_t kMostStackWords = 6'000'000;
+constexpr std::size_t kLargestSource = 4 << 20;
+constexpr std::size_t kLongestLine = 200;
+
+std::string source_line(const std::string& path, int number) {
+  if (number <= 0 || !path.starts_with('/') || model::is_installed(path)) return {};
+  const std::string text = read_text(path, kLargestSource);
+  std::size_t start = 0;
+  for (int line = 1; line < number; ++line) {
+    start = text.find('\n', start);
+    if (start++ == std::string::npos) return {};
+  }
+  std::string line = text.substr(start, text.find('\n', start) - start);
+  line.erase(0, line.find_first_not_of(" \t"));
+  line.erase(line.find_last_not_of(" \t\r") + 1);
+  return line.substr(0, kLongestLine);
+}
+
+std::string normal(const std::filesystem::path& path) { return path.lexically_normal(); }
+
+}  // namespace
+
+std::size_t Catalog::HashPlaces::operator()(const std::vector<Place>& places) const {
+  return std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(places.data()), places.size() * sizeof(Place)});
+}
+
+Catalog::Catalog() : places_(2) {}
+
+Binary* Catalog::binary(int pid, const std::string& path, const std::string& build_id) {
+  const std::pair key(normal(path), build_id);
+  auto found = binaries_.find(key);
+  if (found == binaries_.end()) {
+    if (binaries_.size() == kMostBinaries) return nullptr;
+    Descriptor file = open_to_read(fmt::format("/proc/{}/root/{}", pid, path));
+    if (!file) file = open_to_read(path);
+    found = binaries_.try_emplace(key, key.first, std::move(file), build_id).first;
+  }
+  return &found->second;
+}
+
+Catalog::Place Catalog::native_place(Binary* binary, std::uint64_t address) {
+  const std::pair key(binary, address);
+  if (const auto found = native_places_.find(key); found != native_places_.end()) {
+    return found->second;
+  }
+  if (binary == nullptr || places_.size() == kMostPlaces) return kUnknown;
+  places_.push_back({.binary = binary, .address = address, .managed = nullptr, .frames = {}});
+  return native_places_[key] = static_cast<Place>(places_.size() - 1);
+}
+
+Catalog::Place Catalog::managed_place(int pid, model::Frame frame) {
+  if (!frame.file.starts_with('/') && !frame.file.starts_with('<')) {
+    const std::string path =
+        normal(std::filesystem::path(read_link(fmt::format("/proc/{}/cwd", pid))) / frame.file);
+    if (access(path.c_str(), F_OK) == 0) frame.file = path;
+  }
+  if (const auto found = managed_places_.find(frame); found != managed_places_.end()) {
+    return found->second;
+  }
+  if (places_.size() == kMostPlaces) return kUnknown;
+  const auto entry = managed_places_.emplace(std::move(frame), places_.size()).first;
+  places_.push_back({.binary = nullptr, .address = 0, .managed = &entry->first, .frames = {}});
+  return entry->second;
+}
+
+std::optional<model::Id> Catalog::site(const std::vector<Place>& places, unsigned size_class) {
+  auto stack = stack_ids_.find(places);
+  if (stack == stack_ids_.end()) {
+    if (stack_words_ + places.size() > kMostStackWords) return std::nullopt;
+    stack_words_ += places.size() + 1;
+    stack = stack_ids_.emplace(places, stacks_.size()).first;
+    stacks_.push_back({.places = &stack->first});
+  }
+  const std::pair key(stack->second, size_class);
+  if (const auto found = site_ids_.find(key); found != site_ids_.end()) return found->second;
+  if (sites_.size() == kMostSites) return std::nullopt;
+  sites_.push_back({.site = {.stack = stack->second, .size_class = size_class}});
+  return site_ids_[key] = static_cast<model::Id>(sites_.size() - 1);
+}
+
+const model::Stack& Catalog::frames_of(Place place) {
+  PlaceEntry& entry = places_[place];
+  if (!entry.frames.empty()) return entry.frames;
+  std::vector<model::Frame> frames(1);
+  if (entry.binary != nullptr) frames = entry.binary->describe(entry.address);
+  if (entry.managed != nullptr) frames[0] = *entry.managed;
+  if (place == kTruncated) frames[0].function = model::kTruncatedFunction;
+  for (model::Frame& frame : frames) {
+    if (frame.file.starts_with('/')) frame.file = normal(frame.file);
+    frame.source = source_line(frame.file, frame.line);
+    entry.frames.push_back(frame_count_);
+    unsaved_frames_.emplace_back(frame_count_++, std::move(frame));
+  }
+  return entry.frames;
+}
+
+void Catalog::publish(model::Id site) {
+  if (std::exchange(sites_[site].published, true)) return;
+  unsaved_sites_.push_back(site);
+  const model::Id id = sites_[site].site.stack;
+  if (std::exchange(stacks_[id].published, true)) return;
+  model::Stack stack;
+  for (const Place place : *stacks_[id].places) {
+    const model::Stack& frames = frames_of(place);
+    stack.insert(stack.end(), frames.begin(), frames.end());
+  }
+  unsaved_stacks_.emplace_back(id, std::move(stack));
+}
+
+void Catalog::write(recording::Writer& writer) const {
+  for (const auto& [id, frame] : unsaved_frames_) writer.put(id, frame);
+  for (const auto& [id, stack] : unsaved_stacks_) writer.put(id, stack);
+  for (const model::Id id : unsaved_sites_) writer.put(id, sites_[id].site);
+}
+
+void Catalog::mark_saved() {
+  unsaved_frames_ = {};
+  unsaved_stacks_ = {};
+  unsaved_sites_ = {};
+}
+
+}  // namespace ebbline::collector

@@ -1,0 +1,78 @@
+// The frames, stacks and sites of the whole process tree, each kept once. They are given names
+// and written only when a timeline refers to them.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "collector/symbols/binary.h"
+#include "model/recording.h"
+#include "recording/writer.h"
+
+namespace ebbline::collector {
+
+class Catalog {
+ public:
+  // A native address or a managed line. One place may stand for several inlined frames.
+  using Place = std::uint32_t;
+  static constexpr Place kUnknown = 0;
+  static constexpr Place kTruncated = 1;
+
+  Catalog();
+
+  // `pid` lets the file be found as that process sees it.
+  Binary* binary(int pid, const std::string& path, const std::string& build_id);
+  Place native_place(Binary* binary, std::uint64_t address);
+  Place managed_place(int pid, model::Frame frame);
+
+  // Empty once the catalog is full.
+  std::optional<model::Id> site(const std::vector<Place>& places, unsigned size_class);
+
+  // Names the site's frames, which is slow, and queues them for write().
+  void publish(model::Id site);
+  void write(recording::Writer& writer) const;
+  void mark_saved();
+
+ private:
+  struct PlaceEntry {
+    Binary* binary = nullptr;
+    std::uint64_t address = 0;
+    const model::Frame* managed = nullptr;
+    model::Stack frames;  // empty until named
+  };
+  struct StackEntry {
+    const std::vector<Place>* places;
+    bool published = false;
+  };
+  struct SiteEntry {
+    model::Site site;
+    bool published = false;
+  };
+  struct HashPlaces {
+    std::size_t operator()(const std::vector<Place>& places) const;
+  };
+
+  const model::Stack& frames_of(Place place);
+
+  std::map<std::pair<std::string, std::string>, Binary> binaries_;
+  std::deque<PlaceEntry> places_;
+  std::map<std::pair<Binary*, std::uint64_t>, Place> native_places_;
+  std::map<model::Frame, Place> managed_places_;
+  std::unordered_map<std::vector<Place>, model::Id, HashPlaces> stack_ids_;
+  std::vector<StackEntry> stacks_;
+  std::size_t stack_words_ = 0;
+  std::map<std::pair<model::Id, unsigned>, model::Id> site_ids_;
+  std::vector<SiteEntry> sites_;
+
+  model::Id frame_count_ = 0;
+  std::vector<std::pair<model::Id, model::Frame>> unsaved_frames_;
+  std::vector<std::pair<model::Id, model::Stack>> unsaved_stacks_;
+  std::vector<model::Id> unsaved_sites_;
+};
+
+}  // namespace ebbline::collector

@@ -1,0 +1,61 @@
+#include "collector/symbols/demangle.h"
+
+#include <cxxabi.h>
+
+#include <cstdlib>
+#include <memory>
+#include <string_view>
+
+namespace ebbline::collector {
+namespace {
+
+constexpr std::string_view kAnonymous = "(anonymous namespace)";
+constexpr std::string_view kOperator = "operator";
+constexpr std::string_view kConst = " const";
+
+// The length of the operator's name that starts `rest`, as in "operator<<" or "operator new[]".
+std::size_t operator_length(std::string_view rest) {
+  const std::string_view symbol = rest.substr(kOperator.size());
+  if (symbol.starts_with("()")) return kOperator.size() + 2;
+  const std::size_t end =
+      symbol.starts_with(' ') ? symbol.find_first_of("(<") : symbol.find_first_not_of("<>=!+-*/[]");
+  return kOperator.size() + std::min(end, symbol.size());
+}
+
+std::string strip_signature(std::string_view rest) {
+  std::string name;
+  int depth = 0;
+  while (!rest.empty()) {
+    std::size_t length = 1;
+    if (rest.starts_with(kAnonymous)) length = kAnonymous.size();
+    if (rest.starts_with(kOperator)) length = operator_length(rest);
+    if (length > 1) {
+      if (depth == 0) name += rest.substr(0, length);
+    } else if (rest[0] == '<' || rest[0] == '(' || rest[0] == '[') {
+      ++depth;
+    } else if (rest[0] == '>' || rest[0] == ')' || rest[0] == ']') {
+      --depth;
+    } else if (depth == 0 && rest[0] != ' ') {
+      name += rest[0];
+    } else if (depth == 0 && rest.starts_with(kConst)) {
+      length = kConst.size();
+    } else if (depth == 0 && rest.size() > 1 &&
+               std::string_view("[<&").find(rest[1]) == std::string_view::npos) {
+      name.clear();  // that was the return type
+    }
+    rest.remove_prefix(length);
+  }
+  return name;
+}
+
+}  // namespace
+
+std::string short_name(const char* symbol) {
+  if (!std::string_view(symbol).starts_with("_Z")) return symbol;
+  const std::unique_ptr<char, decltype(&std::free)> full(
+      abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
+  const std::string name = full ? strip_signature(full.get()) : "";
+  return name.empty() ? symbol : name;
+}
+
+}  // namespace ebbline::collector

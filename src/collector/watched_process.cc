@@ -1,0 +1,191 @@
+#include "collector/watched_process.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "control/focus.h"
+
+namespace ebbline::collector {
+namespace {
+
+constexpr std::size_t kMostTimelines = 8;
+constexpr std::size_t kFewestUsefulPoints = 8;
+// Stacks from a run's first seconds are mostly imports, and naming them is most of our work.
+constexpr std::size_t kSecondsPointsBeforeNaming = std::size_t{4} * model::kSecondsClockRate;
+
+std::optional<std::int64_t> anonymous_resident_bytes(const Descriptor& statm) {
+  std::array<char, 128> text{};
+  if (pread(statm.get(), text.data(), text.size() - 1, 0) <= 0) return std::nullopt;
+  char* rest = text.data();
+  const std::int64_t mapped = std::strtoll(rest, &rest, 10);
+  const std::int64_t resident = std::strtoll(rest, &rest, 10);
+  const std::int64_t file_backed = std::strtoll(rest, &rest, 10);
+  return mapped > 0 ? std::optional((resident - file_backed) * getpagesize()) : std::nullopt;
+}
+
+}  // namespace
+
+WatchedProcess::WatchedProcess(model::Id id, model::Process info, std::unique_ptr<AgentFeed> feed)
+    : id_(id),
+      info_(std::move(info)),
+      feed_(std::move(feed)),
+      exit_(open_process(info_.pid)),
+      memory_status_(open_to_read(fmt::format("/proc/{}/statm", info_.pid))) {}
+
+bool WatchedProcess::has_exited() const {
+  return exit_ ? wait_readable(exit_.get(), 0) : kill(info_.pid, 0) != 0 && errno == ESRCH;
+}
+
+std::optional<std::int64_t> WatchedProcess::rise() const {
+  std::span<const model::Point> longest;
+  for (const auto& [clock, timeline] : timelines_) {
+    if (timeline.points().size() > longest.size()) longest = timeline.points();
+  }
+  if (longest.size() < kFewestUsefulPoints) return std::nullopt;
+  return longest[longest.size() * 7 / 8].live - longest[longest.size() / 4].live;
+}
+
+void WatchedProcess::take(const Measurement& measurement) {
+  for (auto& [clock, timeline] : timelines_) timeline.absorb(measurement.changes);
+}
+
+TimelineBuilder& WatchedProcess::timeline(model::Id clock) {
+  if (!timelines_.contains(clock) && timelines_.size() == kMostTimelines) {
+    const auto shortest =
+        std::ranges::min_element(std::next(timelines_.begin()), timelines_.end(), {},
+                                 [](const auto& entry) { return entry.second.points().size(); });
+    drop_timelines([unwanted = shortest->first](model::Id other) { return other == unwanted; });
+  }
+  const auto [entry, added] = timelines_.try_emplace(clock);
+  if (added) entry->second.absorb(feed_->baseline());
+  return entry->second;
+}
+
+void WatchedProcess::drop_timelines(const std::function<bool(model::Id)>& unwanted) {
+  std::erase_if(timelines_, [&](const auto& entry) {
+    if (!unwanted(entry.first)) return false;
+    dropped_timelines_.push_back(entry.first);
+    saved_ = false;
+    return true;
+  });
+}
+
+void WatchedProcess::drain(Clocks& clocks, RunStart start) {
+  if (!feed_) return;
+  saved_ = false;
+  if (const auto resident = anonymous_resident_bytes(memory_status_)) {
+    feed_->set_gauge(model::kResidentGauge, *resident);
+  }
+  feed_->drain([&](const wire::StepRecord& step, const Measurement& measurement) {
+    take(measurement);
+    const auto source = step.source == wire::StepSource::kCall ? model::StepSource::kCall
+                                                               : model::StepSource::kOptimizer;
+    if (!own_clock_ || clocks.all().at(*own_clock_).source < source) {
+      drop_timelines([&](model::Id clock) {
+        return clock != Clocks::kSeconds && clock != clocks.requested();
+      });
+      own_clock_ = clocks.add(source, "", id_);
+    }
+    clocks.advance(*own_clock_, step.step, start.at(step.time_ns));
+    TimelineBuilder& own = timeline(*own_clock_);
+    own.observe(step.step, start.at(step.time_ns), measurement.live);
+    own.close_step();
+  });
+  // Quick steps are all counted, though not all measured.
+  const wire::Segment& segment = feed_->segment();
+  if (own_clock_ && (clocks.all().at(*own_clock_).source == model::StepSource::kCall) ==
+                        (segment.step_source.load() == wire::StepSource::kCall)) {
+    clocks.advance(*own_clock_, segment.steps.load(), 0);
+  }
+  info_.gaps = feed_->gaps();
+  info_.missed_frees = static_cast<std::int64_t>(segment.missed_frees.load());
+}
+
+void WatchedProcess::measure(const Clocks& clocks, std::span<const model::Id> followed,
+                             model::Microseconds now) {
+  if (!feed_) return;
+  const Measurement measurement = feed_->measure_now();
+  take(measurement);
+  for (const model::Id clock : followed) {
+    const std::int64_t steps = clocks.all().at(clock).steps;
+    if (steps > 0) timeline(clock).observe(steps, now, measurement.live);
+  }
+}
+
+void WatchedProcess::set_headroom(std::int64_t bytes) {
+  if (feed_) feed_->set_gauge(model::kHeadroomGauge, bytes);
+}
+
+// Follows the timeline of steps that moved last, or failing that the seconds.
+void WatchedProcess::refocus() {
+  if (!feed_) return;
+  std::span<const model::Point> points;
+  for (const auto& [clock, timeline] : timelines_) {
+    if (clock == Clocks::kSeconds || timeline.points().size() < 3) continue;
+    if (points.empty() || timeline.points().back().time > points.back().time) {
+      points = timeline.points();
+    }
+  }
+  if (const auto seconds = timelines_.find(Clocks::kSeconds); seconds != timelines_.end()) {
+    const auto timed = seconds->second.points();
+    if (!timed.empty() && !own_clock_ &&
+        (points.empty() || timed.back().time > 2 * points.back().time)) {
+      points = timed;
+    }
+  }
+  if (points.empty() || std::exchange(focused_at_, points.back().time) == points.back().time)
+    return;
+  feed_->apply(control::choose_focus(points));
+}
+
+void WatchedProcess::end(model::Microseconds now) {
+  info_.end_time = now;
+  feed_.reset();
+  exit_ = {};
+  memory_status_ = {};
+  saved_ = false;
+}
+
+void WatchedProcess::publish_sites(Catalog& catalog, const Clocks& clocks, bool timed_by_seconds) {
+  drop_timelines([&](model::Id clock) { return !clocks.all().contains(clock); });
+  for (const auto& [clock, timeline] : timelines_) {
+    const auto points = timeline.points();
+    bool from_start = false;
+    if (clock == Clocks::kSeconds) {
+      const bool wanted = timed_by_seconds && points.size() >= kSecondsPointsBeforeNaming;
+      from_start = !std::exchange(seconds_published_, wanted);
+      if (!wanted) continue;
+    }
+    for (std::size_t index = 0; index < points.size(); ++index) {
+      if (timeline.is_saved(index) && !from_start) continue;
+      for (const auto [gauge, amount] : points[index].changes) {
+        if (gauge >= model::kFirstSiteGauge && amount > 0) {
+          catalog.publish(gauge - model::kFirstSiteGauge);
+        }
+      }
+    }
+  }
+}
+
+void WatchedProcess::write(recording::Writer& writer) const {
+  if (saved_) return;
+  writer.put(id_, info_);
+  for (const model::Id clock : dropped_timelines_) writer.erase_timeline(id_, clock);
+  for (const auto& [clock, timeline] : timelines_) {
+    for (std::size_t index = 0; index < timeline.points().size(); ++index) {
+      if (!timeline.is_saved(index)) writer.put(id_, clock, timeline.points()[index]);
+    }
+  }
+}
+
+void WatchedProcess::mark_saved() {
+  saved_ = true;
+  dropped_timelines_.clear();
+  for (auto& [clock, timeline] : timelines_) timeline.mark_saved();
+}
+
+}  // namespace ebbline::collector

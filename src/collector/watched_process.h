@@ -1,0 +1,69 @@
+// One process image in the recording, with a timeline for each clock that it follows.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "collector/agent_feed.h"
+#include "collector/steps/clocks.h"
+#include "collector/timeline_builder.h"
+#include "recording/writer.h"
+
+namespace ebbline::collector {
+
+// Turns the shared monotonic clock into the recording's time.
+struct RunStart {
+  std::int64_t monotonic_ns;
+
+  [[nodiscard]] model::Microseconds at(std::int64_t ns) const { return (ns - monotonic_ns) / 1000; }
+};
+
+class WatchedProcess {
+ public:
+  // `feed` is null for a process that has no agent.
+  WatchedProcess(model::Id id, model::Process info, std::unique_ptr<AgentFeed> feed);
+
+  [[nodiscard]] model::Id id() const { return id_; }
+  [[nodiscard]] const model::Process& info() const { return info_; }
+  [[nodiscard]] std::optional<model::Id> own_clock() const { return own_clock_; }
+  [[nodiscard]] bool follows(model::Id clock) const { return timelines_.contains(clock); }
+  [[nodiscard]] int exit_descriptor() const { return exit_.get(); }
+  [[nodiscard]] bool has_exited() const;
+  // How far the floor rose on the timeline with the most points, if that has enough to judge.
+  [[nodiscard]] std::optional<std::int64_t> rise() const;
+
+  // Takes the agent's records, and with them the steps that the process marked itself.
+  void drain(Clocks& clocks, RunStart start);
+  // Measures the process as it is now, for each of `followed`.
+  void measure(const Clocks& clocks, std::span<const model::Id> followed, model::Microseconds now);
+  void set_headroom(std::int64_t bytes);
+  void refocus();
+  void end(model::Microseconds now);
+
+  // Saving has three parts, so that a failed transaction loses nothing.
+  void publish_sites(Catalog& catalog, const Clocks& clocks, bool timed_by_seconds);
+  void write(recording::Writer& writer) const;
+  void mark_saved();
+
+ private:
+  void take(const Measurement& measurement);
+  TimelineBuilder& timeline(model::Id clock);
+  void drop_timelines(const std::function<bool(model::Id)>& unwanted);
+
+  model::Id id_;
+  model::Process info_;
+  std::unique_ptr<AgentFeed> feed_;
+  Descriptor exit_;
+  Descriptor memory_status_;
+  std::optional<model::Id> own_clock_;
+  std::map<model::Id, TimelineBuilder> timelines_;
+  std::vector<model::Id> dropped_timelines_;
+  model::Microseconds focused_at_ = 0;
+  bool seconds_published_ = false;
+  bool saved_ = false;
+};
+
+}  // namespace ebbline::collector

@@ -1,0 +1,27 @@
+#include "model/frame.h"
+
+#include <algorithm>
+#include <array>
+
+namespace ebbline::model {
+
+std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_installed(std::string_view path) {
+  constexpr std::array kPrefixes = {"/usr/lib",   "/usr/bin/", "/usr/sbin/", "/usr/local/lib/",
+                                    "/usr/share", "/lib/",     "/lib64/",    "/bin/"};
+  constexpr std::array kFolders = {"/site-packages/",   "/dist-packages/", "/lib/python3",
+                                   "/lib64/python3",    "/usr/include/",   "/include/c++/",
+                                   "/.cargo/registry/", "/rustc/"};
+  constexpr std::array kNames = {"libpython3",  "python3", "libstdc++.so",
+                                 "libc++.so",   "libc.so", "libffi.so",
+                                 "libgcc_s.so", "libgomp", "ld-linux"};
+  const std::string_view name = base_name(path);
+  return name == "python" ||
+         std::ranges::any_of(kPrefixes, [&](const char* text) { return path.starts_with(text); }) ||
+         std::ranges::any_of(kNames, [&](const char* text) { return name.starts_with(text); }) ||
+         std::ranges::any_of(
+             kFolders, [&](const char* text) { return path.find(text) != std::string_view::npos; });
+}
+
+}  // namespace ebbline::model

@@ -1,0 +1,30 @@
+// A stack frame with its names, and whose code it is.
+#pragma once
+
+#include <compare>
+#include <string>
+#include <string_view>
+
+namespace ebbline::model {
+
+// Empty or zero where unknown.
+struct Frame {
+  std::string function;
+  std::string file;
+  int line = 0;
+  std::string library;  // the path of a native frame's module
+  bool managed = false;
+  std::string source;  // the text of the line, for the user's own code
+
+  auto operator<=>(const Frame&) const = default;
+};
+
+// Stands where a stack had to be cut short.
+inline constexpr std::string_view kTruncatedFunction = "[truncated]";
+
+std::string_view base_name(std::string_view path);
+
+// Whether a file or module came with the system, a language or a package.
+bool is_installed(std::string_view path);
+
+}  // namespace ebbline::model

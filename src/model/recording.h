@@ -1,0 +1,143 @@
+// What was measured in one run. The numbers in this file are part of the recording format.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/frame.h"
+
+namespace ebbline::model {
+
+using Id = std::uint32_t;
+using Microseconds = std::int64_t;  // since the run began
+inline constexpr Microseconds kSecond = 1'000'000;
+
+// A gauge is one quantity that a timeline follows.
+using Gauge = std::uint32_t;
+inline constexpr unsigned kSizeClasses = 256;
+constexpr Gauge bytes_gauge(unsigned size_class) { return size_class; }
+constexpr Gauge blocks_gauge(unsigned size_class) { return kSizeClasses + size_class; }
+inline constexpr Gauge kResidentGauge = 512;  // anonymous resident bytes, from the kernel
+inline constexpr Gauge kMiscountGauge = 513;  // change in our count of malloc less its own
+inline constexpr Gauge kAuditsGauge = 514;    // how often those two were compared
+inline constexpr Gauge kHeadroomGauge = 515;  // bytes left under the tightest limit
+inline constexpr Gauge kFixedGauges = 516;
+inline constexpr Gauge kFirstSiteGauge = 1024;  // plus a site's id: its estimated live bytes
+
+struct Change {
+  Gauge gauge;
+  std::int64_t amount;
+
+  bool operator==(const Change&) const = default;
+};
+
+// A run of steps, and the state at the instant within it when the fewest bytes were live.
+struct Point {
+  std::int64_t first_step = 0;
+  std::int64_t last_step = 0;
+  std::int64_t step = 0;
+  Microseconds time = 0;
+  std::int64_t live = 0;
+  std::int64_t highest = 0;     // the most live bytes that any measurement in the run saw
+  std::vector<Change> changes;  // against the point before, by rising gauge
+
+  bool operator==(const Point&) const = default;
+};
+
+// By rising precedence.
+enum class StepSource : std::uint8_t { kSeconds, kOutput, kOptimizer, kCall, kRegex };
+
+// The seconds clock advances this many times a second.
+inline constexpr int kSecondsClockRate = 8;
+
+// Something that counts steps.
+struct Clock {
+  StepSource source = StepSource::kSeconds;
+  std::string name;         // of a counter in the output
+  std::optional<Id> owner;  // the process that marks the steps
+  std::int64_t steps = 0;
+  std::int64_t updates = 0;  // how often it was seen to advance
+  Microseconds first_time = 0;
+  Microseconds last_time = 0;
+};
+
+inline std::int64_t step_count(const Clock& clock) {
+  return clock.source == StepSource::kSeconds ? clock.steps / kSecondsClockRate : clock.steps;
+}
+
+// A number that never moved, or a download's bar long before `now`, does not count the job's steps.
+inline bool displaces_seconds(const Clock& clock, Microseconds now) {
+  if (clock.source != StepSource::kOutput) return clock.steps > 0;
+  const Microseconds silence = now - clock.last_time;
+  return clock.updates >= 2 &&
+         (silence < 5 * kSecond || silence < 2 * (clock.last_time - clock.first_time));
+}
+
+struct Timeline {
+  Id process = 0;
+  Id clock = 0;
+  std::vector<Point> points;
+};
+
+// Reasons why part of a process was not seen.
+enum Gap : std::uint8_t {
+  kOwnAllocator = 1,
+  kUnsupportedPython = 2,
+  kStacksDropped = 4,
+  kReleasesLost = 8,
+  kStaticProgram = 16,
+  kPrivilegedProgram = 32,
+  kNotPreloaded = 64,
+};
+inline constexpr unsigned kUnwatched = kStaticProgram | kPrivilegedProgram | kNotPreloaded;
+
+// One program image: a process that calls exec appears again.
+struct Process {
+  int pid = 0;
+  int parent_pid = 0;
+  std::string executable;
+  Microseconds start_time = 0;
+  std::optional<Microseconds> end_time;
+  unsigned gaps = 0;
+  std::int64_t missed_frees = 0;
+};
+
+struct Site {
+  Id stack = 0;
+  unsigned size_class = 0;
+};
+
+struct Limit {
+  std::string kind;  // "cgroup" or "ram"
+  std::int64_t bytes = 0;
+};
+
+struct Run {
+  std::string command;
+  std::int64_t unix_time = 0;
+  int pid = 0;
+  Microseconds duration = 0;
+  bool finished = false;
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  std::optional<Limit> limit;
+  std::string step_regex;
+  std::int64_t omitted_processes = 0;
+};
+
+using Stack = std::vector<Id>;  // frames, innermost first
+
+struct Recording {
+  Run run;
+  std::map<Id, Process> processes;
+  std::map<Id, Clock> clocks;
+  std::vector<Timeline> timelines;
+  std::map<Id, Frame> frames;
+  std::map<Id, Stack> stacks;
+  std::map<Id, Site> sites;
+};
+
+}  // namespace ebbline::model

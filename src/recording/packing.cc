@@ -1,0 +1,62 @@
+#include "recording/packing.h"
+
+#include "model/error.h"
+
+namespace ebbline::recording {
+namespace {
+
+void put(std::string& bytes, std::uint64_t value) {
+  for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<char>(value | 0x80));
+  bytes.push_back(static_cast<char>(value));
+}
+
+std::uint64_t take(std::string_view& bytes) {
+  std::uint64_t value = 0;
+  for (unsigned shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<std::uint8_t>(bytes.front());
+    bytes.remove_prefix(1);
+    value |= std::uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) return value;
+  }
+  throw Error("a number is cut short");
+}
+
+}  // namespace
+
+std::string pack(const model::Stack& stack) {
+  std::string bytes;
+  for (const model::Id frame : stack) put(bytes, frame);
+  return bytes;
+}
+
+std::string pack(const std::vector<model::Change>& changes) {
+  std::string bytes;
+  model::Gauge previous = 0;
+  for (const auto [gauge, amount] : changes) {
+    put(bytes, gauge - previous);
+    put(bytes,
+        (static_cast<std::uint64_t>(amount) << 1) ^ static_cast<std::uint64_t>(amount >> 63));
+    previous = gauge;
+  }
+  return bytes;
+}
+
+model::Stack unpack_stack(std::string_view bytes) {
+  model::Stack stack;
+  while (!bytes.empty()) stack.push_back(static_cast<model::Id>(take(bytes)));
+  return stack;
+}
+
+std::vector<model::Change> unpack_changes(std::string_view bytes) {
+  std::vector<model::Change> changes;
+  model::Gauge gauge = 0;
+  while (!bytes.empty()) {
+    gauge += static_cast<model::Gauge>(take(bytes));
+    const std::uint64_t zigzag = take(bytes);
+    changes.push_back(
+        {.gauge = gauge, .amount = static_cast<std::int64_t>((zigzag >> 1) ^ -(zigzag & 1))});
+  }
+  return changes;
+}
+
+}  // namespace ebbline::recording

@@ -1,0 +1,171 @@
+#include "recording/reader.h"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "recording/database.h"
+#include "recording/packing.h"
+#include "recording/schema.h"
+
+namespace ebbline::recording {
+namespace {
+
+using model::Id;
+
+void require(bool condition, const char* fault) {
+  if (!condition) throw Error(fault);
+}
+
+std::int64_t size_of_readable_file(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0) {
+    throw_system_error("cannot read " + path);
+  }
+  if (!S_ISREG(status.st_mode)) throw Error(path + " is not a file");
+  if (status.st_size == 0) throw Error(path + " is empty, so it is not an ebbline recording");
+  return status.st_size;
+}
+
+void read_run(Database& database, model::Run& run) {
+  require(database.number("SELECT count(*) FROM run") == 1, "it describes no run");
+  database.for_each_row("SELECT * FROM run", [&](const Row& row) {
+    run = {.command = row.text(1),
+           .unix_time = row.number(2),
+           .pid = row.number<int>(3),
+           .duration = row.number(4),
+           .finished = row.number<bool>(5),
+           .exit_code = row.optional<int>(6),
+           .signal = row.optional<int>(7),
+           .limit = std::nullopt,
+           .step_regex = row.text(10),
+           .omitted_processes = row.number(11)};
+    if (row.optional(9)) run.limit = {.kind = row.text(8), .bytes = row.number(9)};
+  });
+}
+
+void read_processes_and_clocks(Database& database, model::Recording& recording) {
+  database.for_each_row("SELECT * FROM processes", [&](const Row& row) {
+    recording.processes[row.number<Id>(0)] = {.pid = row.number<int>(1),
+                                              .parent_pid = row.number<int>(2),
+                                              .executable = row.text(3),
+                                              .start_time = row.number(4),
+                                              .end_time = row.optional(5),
+                                              .gaps = row.number<unsigned>(6),
+                                              .missed_frees = row.number(7)};
+  });
+  database.for_each_row("SELECT * FROM clocks", [&](const Row& row) {
+    require(row.number<std::uint64_t>(1) <= static_cast<std::uint64_t>(model::StepSource::kRegex),
+            "a clock has an unknown source");
+    recording.clocks[row.number<Id>(0)] = {.source = row.number<model::StepSource>(1),
+                                           .name = row.text(2),
+                                           .owner = row.optional<Id>(3),
+                                           .steps = row.number(4),
+                                           .updates = row.number(5),
+                                           .first_time = row.number(6),
+                                           .last_time = row.number(7)};
+  });
+}
+
+void read_points(Database& database, model::Recording& recording) {
+  auto& timelines = recording.timelines;
+  database.for_each_row(
+      "SELECT * FROM points ORDER BY process, clock, first_step", [&](const Row& row) {
+        const auto process = row.number<Id>(0);
+        const auto clock = row.number<Id>(1);
+        if (timelines.empty() || timelines.back().process != process ||
+            timelines.back().clock != clock) {
+          require(recording.processes.contains(process) && recording.clocks.contains(clock),
+                  "a timeline lacks its process or clock");
+          timelines.push_back({.process = process, .clock = clock, .points = {}});
+        }
+        auto& points = timelines.back().points;
+        require(row.number(4) >= 0 && (points.empty() || points.back().step < row.number(4)),
+                "its steps are out of order");
+        points.push_back({.first_step = row.number(2),
+                          .last_step = row.number(3),
+                          .step = row.number(4),
+                          .time = row.number(5),
+                          .live = row.number(6),
+                          .highest = row.number(7),
+                          .changes = unpack_changes(row.text(8))});
+      });
+}
+
+void read_stacks(Database& database, model::Recording& recording) {
+  database.for_each_row("SELECT * FROM frames", [&](const Row& row) {
+    recording.frames[row.number<Id>(0)] = {.function = row.text(1),
+                                           .file = row.text(2),
+                                           .line = row.number<int>(3),
+                                           .library = row.text(4),
+                                           .managed = row.number<bool>(5),
+                                           .source = row.text(6)};
+  });
+  database.for_each_row("SELECT * FROM stacks", [&](const Row& row) {
+    model::Stack stack = unpack_stack(row.text(1));
+    require(std::ranges::all_of(stack, [&](Id frame) { return recording.frames.contains(frame); }),
+            "a stack lacks a frame");
+    recording.stacks[row.number<Id>(0)] = std::move(stack);
+  });
+  database.for_each_row("SELECT * FROM sites", [&](const Row& row) {
+    const model::Site site{.stack = row.number<Id>(1), .size_class = row.number<unsigned>(2)};
+    require(recording.stacks.contains(site.stack) && site.size_class < model::kSizeClasses,
+            "a site lacks its stack");
+    recording.sites[row.number<Id>(0)] = site;
+  });
+}
+
+[[noreturn]] void reject_foreign(const std::string& path) {
+  throw Error(path + " is not an ebbline recording");
+}
+
+[[noreturn]] void reject_damaged(const std::string& path, const Error& cause) {
+  throw Error(fmt::format("{} is truncated or damaged: {}", path, cause.what()));
+}
+
+model::Recording read_tables(Database& database, const std::string& path) {
+  try {
+    // SQLite would read the missing part of a last page as zeroes.
+    require(database.number("PRAGMA page_count") * database.number("PRAGMA page_size") <=
+                size_of_readable_file(path),
+            "it ends early");
+    require(database.number("SELECT count(*) FROM sqlite_master WHERE type = 'view'") == 0,
+            "it has a view in place of a table");
+    model::Recording recording;
+    read_run(database, recording.run);
+    read_processes_and_clocks(database, recording);
+    read_points(database, recording);
+    read_stacks(database, recording);
+    return recording;
+  } catch (const Error& error) {
+    reject_damaged(path, error);
+  }
+}
+
+}  // namespace
+
+model::Recording read(const std::string& path) {
+  size_of_readable_file(path);
+  try {
+    Database database(path);
+    sqlite3_busy_timeout(database.handle(), 10'000);
+    // One transaction, so that all tables are from the same moment.
+    database.execute_script("PRAGMA query_only = ON; PRAGMA trusted_schema = OFF; BEGIN");
+    if (database.number("PRAGMA application_id") != kApplicationId) reject_foreign(path);
+    const std::int64_t version = database.number("PRAGMA user_version");
+    if (version > kFormatVersion) {
+      throw Error(fmt::format(
+          "{} has format version {}, which is newer than this ebbline reads ({}); upgrade ebbline",
+          path, version, kFormatVersion));
+    }
+    return read_tables(database, path);
+  } catch (const DatabaseError& error) {
+    if (error.code() == SQLITE_NOTADB) reject_foreign(path);
+    if (error.code() == SQLITE_CORRUPT) reject_damaged(path, error);
+    throw Error(fmt::format("cannot read {}: {}", path, error.what()));
+  }
+}
+
+}  // namespace ebbline::recording

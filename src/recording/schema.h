@@ -1,0 +1,38 @@
+// The recording format. docs/recording.md explains each table.
+#pragma once
+
+#include <cstdint>
+
+namespace ebbline::recording {
+
+inline constexpr std::int64_t kApplicationId = 0x4542424c;  // "EBBL"
+// A change needs a new number, a reader that still opens the old one, and a fixture.
+inline constexpr std::int64_t kFormatVersion = 1;
+
+inline constexpr const char* kSchema = R"(
+CREATE TABLE run (
+  id INTEGER PRIMARY KEY CHECK (id = 0), command TEXT NOT NULL, unix_time INTEGER NOT NULL,
+  pid INTEGER NOT NULL, duration INTEGER NOT NULL, finished INTEGER NOT NULL, exit_code INTEGER,
+  signal INTEGER, limit_kind TEXT, limit_bytes INTEGER, step_regex TEXT NOT NULL,
+  omitted_processes INTEGER NOT NULL);
+CREATE TABLE processes (
+  id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, parent_pid INTEGER NOT NULL,
+  executable TEXT NOT NULL, start_time INTEGER NOT NULL, end_time INTEGER, gaps INTEGER NOT NULL,
+  missed_frees INTEGER NOT NULL);
+CREATE TABLE clocks (
+  id INTEGER PRIMARY KEY, source INTEGER NOT NULL, name TEXT NOT NULL, owner INTEGER,
+  steps INTEGER NOT NULL, updates INTEGER NOT NULL, first_time INTEGER NOT NULL,
+  last_time INTEGER NOT NULL);
+CREATE TABLE points (
+  process INTEGER NOT NULL, clock INTEGER NOT NULL, first_step INTEGER NOT NULL,
+  last_step INTEGER NOT NULL, step INTEGER NOT NULL, time INTEGER NOT NULL, live INTEGER NOT NULL,
+  highest INTEGER NOT NULL, changes BLOB NOT NULL,
+  PRIMARY KEY (process, clock, first_step)) WITHOUT ROWID;
+CREATE TABLE sites (id INTEGER PRIMARY KEY, stack INTEGER NOT NULL, size_class INTEGER NOT NULL);
+CREATE TABLE stacks (id INTEGER PRIMARY KEY, frames BLOB NOT NULL);
+CREATE TABLE frames (
+  id INTEGER PRIMARY KEY, function TEXT NOT NULL, file TEXT NOT NULL, line INTEGER NOT NULL,
+  library TEXT NOT NULL, managed INTEGER NOT NULL, source TEXT NOT NULL);
+)";
+
+}  // namespace ebbline::recording

@@ -1,0 +1,88 @@
+#include "recording/writer.h"
+
+#include <fmt/format.h>
+
+#include "recording/packing.h"
+#include "recording/schema.h"
+
+namespace ebbline::recording {
+
+using model::Id;
+
+Writer::Writer(const std::string& path, const model::Run& run) : database_(path) {
+  // A rollback journal, not WAL: WAL fails on network file systems, and leaves the newest data
+  // in a second file that people forget to copy.
+  database_.execute_script("PRAGMA synchronous = NORMAL");
+  transact(std::chrono::seconds(5), [&] {
+    database_.execute_script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}; {}",
+                                         kApplicationId, kFormatVersion, kSchema));
+    put(run);
+  });
+}
+
+void Writer::transact(std::chrono::milliseconds patience, const std::function<void()>& write) {
+  sqlite3_busy_timeout(database_.handle(), static_cast<int>(patience.count()));
+  try {
+    database_.execute("BEGIN EXCLUSIVE");
+    write();
+    database_.execute("COMMIT");
+  } catch (const Error&) {
+    sqlite3_exec(database_.handle(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+void Writer::put(const model::Run& run) {
+  const auto limit_kind = run.limit ? std::optional(run.limit->kind) : std::nullopt;
+  const auto limit_bytes = run.limit ? std::optional(run.limit->bytes) : std::nullopt;
+  database_.execute("REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", run.command,
+                    run.unix_time, run.pid, run.duration, run.finished, run.exit_code, run.signal,
+                    limit_kind, limit_bytes, run.step_regex, run.omitted_processes);
+}
+
+void Writer::put(Id id, const model::Process& process) {
+  database_.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, process.pid,
+                    process.parent_pid, process.executable, process.start_time, process.end_time,
+                    process.gaps, process.missed_frees);
+}
+
+void Writer::put(Id id, const model::Clock& clock) {
+  database_.execute("REPLACE INTO clocks VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, clock.source,
+                    clock.name, clock.owner, clock.steps, clock.updates, clock.first_time,
+                    clock.last_time);
+}
+
+void Writer::put(Id id, const model::Frame& frame) {
+  database_.execute("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)", id, frame.function,
+                    frame.file, frame.line, frame.library, frame.managed, frame.source);
+}
+
+void Writer::put(Id id, const model::Stack& stack) {
+  database_.execute("REPLACE INTO stacks VALUES (?, ?)", id, Blob{pack(stack)});
+}
+
+void Writer::put(Id id, const model::Site& site) {
+  database_.execute("REPLACE INTO sites VALUES (?, ?, ?)", id, site.stack, site.size_class);
+}
+
+void Writer::put(Id process, Id clock, const model::Point& point) {
+  database_.execute(
+      "DELETE FROM points WHERE process = ? AND clock = ? AND first_step BETWEEN ? AND ?", process,
+      clock, point.first_step, point.last_step);
+  database_.execute("INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", process, clock,
+                    point.first_step, point.last_step, point.step, point.time, point.live,
+                    point.highest, Blob{pack(point.changes)});
+}
+
+void Writer::erase_process(Id process) {
+  database_.execute("DELETE FROM processes WHERE id = ?", process);
+  database_.execute("DELETE FROM points WHERE process = ?", process);
+}
+
+void Writer::erase_timeline(Id process, Id clock) {
+  database_.execute("DELETE FROM points WHERE process = ? AND clock = ?", process, clock);
+}
+
+void Writer::erase_clock(Id clock) { database_.execute("DELETE FROM clocks WHERE id = ?", clock); }
+
+}  // namespace ebbline::recording

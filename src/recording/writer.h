@@ -1,0 +1,38 @@
+// Writes a recording. Between transactions it is one whole file, with nothing beside it.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <string>
+
+#include "model/recording.h"
+#include "recording/database.h"
+
+namespace ebbline::recording {
+
+class Writer {
+ public:
+  // `path` must be an empty file.
+  Writer(const std::string& path, const model::Run& run);
+
+  // All of `write` or none of it. Waits up to `patience` for readers, then throws.
+  void transact(std::chrono::milliseconds patience, const std::function<void()>& write);
+
+  void put(const model::Run& run);
+  void put(model::Id id, const model::Process& process);
+  void put(model::Id id, const model::Clock& clock);
+  void put(model::Id id, const model::Frame& frame);
+  void put(model::Id id, const model::Stack& stack);
+  void put(model::Id id, const model::Site& site);
+  // Replaces the points that this one covers.
+  void put(model::Id process, model::Id clock, const model::Point& point);
+
+  void erase_process(model::Id process);
+  void erase_timeline(model::Id process, model::Id clock);
+  void erase_clock(model::Id clock);
+
+ private:
+  Database database_;
+};
+
+}  // namespace ebbline::recording

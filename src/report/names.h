@@ -1,0 +1,28 @@
+// The names that reports give to the model's enumerations. They are part of the JSON contract.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "model/diagnosis.h"
+
+namespace ebbline::report {
+
+inline const char* name_of(model::Verdict verdict) {
+  return std::array{"healthy", "inconclusive", "problem"}.at(static_cast<std::size_t>(verdict));
+}
+
+inline const char* name_of(model::Cause cause) {
+  return std::array{"leak", "cache"}.at(static_cast<std::size_t>(cause));
+}
+
+inline const char* name_of(model::Severity severity) {
+  return std::array{"note", "problem"}.at(static_cast<std::size_t>(severity));
+}
+
+inline const char* name_of(model::StepSource source) {
+  return std::array{"seconds", "output", "optimizer", "api", "regex"}.at(
+      static_cast<std::size_t>(source));
+}
+
+}  // namespace ebbline::report

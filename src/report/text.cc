@@ -1,0 +1,229 @@
+#include "report/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <span>
+
+#include "model/units.h"
+#include "report/names.h"
+
+namespace ebbline::report {
+namespace {
+
+using model::Finding;
+using model::format_bytes;
+using model::format_count;
+using model::Frame;
+using model::StepSource;
+
+constexpr std::size_t kMostFindings = 8;
+constexpr std::size_t kMostCallers = 3;
+constexpr std::size_t kMostPids = 8;
+
+constexpr const char* kBold = "1";
+constexpr const char* kDim = "2";
+constexpr const char* kRed = "1;31";
+constexpr const char* kGreen = "1;32";
+constexpr const char* kYellow = "1;33";
+constexpr const char* kCyan = "36";
+
+std::string sparkline(const std::vector<double>& values) {
+  constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  if (values.empty()) return {};
+  const auto [low, high] = std::ranges::minmax(values);
+  std::string line;
+  for (const double value : values) {
+    const double share = high > low ? (value - low) / (high - low) : 0;
+    line += kBars.at(static_cast<std::size_t>(std::lround(share * (kBars.size() - 1))));
+  }
+  return line;
+}
+
+std::string place_of(const Frame& frame) {
+  const std::string_view library = model::base_name(frame.library);
+  if (frame.file.empty() && frame.function.empty()) {
+    return library.empty() ? "generated code" : fmt::format("unnamed code in {}", library);
+  }
+  if (frame.file.empty()) {
+    return library.empty() ? frame.function : fmt::format("{} in {}", frame.function, library);
+  }
+  return fmt::format("{}{}{}", model::base_name(frame.file),
+                     frame.line > 0 ? fmt::format(":{}", frame.line) : "",
+                     frame.function.empty() ? "" : " in " + frame.function);
+}
+
+std::string describe_steps(const model::Steps& steps) {
+  const std::string count = format_count(steps.count, "step");
+  switch (steps.source) {
+    case StepSource::kSeconds: return format_count(steps.count, "second") + " (no steps found)";
+    case StepSource::kOutput:
+      return fmt::format("{} (found from \"{}\" in the output)", count, steps.counter);
+    case StepSource::kOptimizer: return count + " (found from torch.optim)";
+    case StepSource::kCall: return count + " (marked by the job)";
+    case StepSource::kRegex: return count + " (found from --step)";
+  }
+  return {};
+}
+
+// A forecast is good to three digits at best.
+std::int64_t round_forecast(double step) {
+  const double unit = std::pow(10, std::max(0.0, std::floor(std::log10(std::max(step, 1.0))) - 2));
+  return std::llround(std::round(step / unit) * unit);
+}
+
+class Printer {
+ public:
+  Printer(const model::Diagnosis& diagnosis, TextStyle style)
+      : diagnosis_(diagnosis),
+        style_(style),
+        unit_(diagnosis.steps.source == StepSource::kSeconds ? "second" : "step") {}
+
+  std::string print(const std::string& recording_path) {
+    text_ += fmt::format("ebbline: {} {}, recorded in {}\n", verdict(),
+                         describe_steps(diagnosis_.steps), printable(recording_path));
+    if (const auto signal = diagnosis_.run.signal) {
+      const char* name = sigabbrev_np(*signal);
+      text_ += fmt::format(
+          "ebbline: the job was killed by {}\n",
+          name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", *signal));
+    }
+    const std::size_t count = diagnosis_.findings.size();
+    const std::size_t shown = style_.full_stacks ? count : std::min(count, kMostFindings);
+    for (std::size_t index = 0; index < shown; ++index) print_finding(diagnosis_.findings[index]);
+    if (shown < count) {
+      text_ += fmt::format("\n{} more, which `ebbline report --stacks` lists\n", count - shown);
+    }
+    print_limits();
+    return text_;
+  }
+
+ private:
+  [[nodiscard]] std::string paint(const char* code, std::string_view text) const {
+    return style_.colour && !text.empty() ? fmt::format("\033[{}m{}\033[0m", code, text)
+                                          : std::string(text);
+  }
+
+  [[nodiscard]] std::string verdict() const {
+    if (diagnosis_.verdict == model::Verdict::kHealthy) return paint(kGreen, "healthy") + " over";
+    if (diagnosis_.verdict == model::Verdict::kInconclusive) {
+      return paint(kYellow, "inconclusive") + " after";
+    }
+    const auto problems =
+        std::ranges::count(diagnosis_.findings, model::Severity::kProblem, &Finding::severity);
+    return paint(kRed, format_count(problems, "problem")) + " in";
+  }
+
+  void row(std::string_view label, const std::string& content) {
+    text_ += fmt::format("  {} {}\n", paint(kDim, fmt::format("{:<10}", label)), content);
+  }
+
+  void print_headline(const Finding& finding) {
+    const bool is_problem = finding.severity == model::Severity::kProblem;
+    std::string claim;
+    if (finding.cause == model::Cause::kCache) {
+      claim = fmt::format("grew by {} in {}s {} to {}, and levelled off",
+                          paint(kBold, format_bytes(finding.bytes)), unit_,
+                          format_count(finding.since_step), format_count(finding.until_step));
+    } else {
+      const double rate = finding.bytes_per_step;
+      claim =
+          fmt::format("grows by {} a {} ({} to {}), since {} {}", paint(kBold, format_bytes(rate)),
+                      unit_, model::format_in_unit_of(finding.lowest_rate, rate),
+                      model::format_in_unit_of(finding.highest_rate, rate), unit_,
+                      format_count(finding.since_step));
+    }
+    text_ += fmt::format(
+        "\n{} {}{} memory {}   {}\n",
+        paint(is_problem ? kRed : kYellow, fmt::format("{:<5}", name_of(finding.cause))),
+        is_problem ? "" : "(a note) ", finding.memory, claim,
+        paint(kCyan, sparkline(finding.trend)));
+    if (!finding.forecast) return;
+    const auto& [limit, seconds, step] = *finding.forecast;
+    const std::string size = format_bytes(static_cast<double>(limit.bytes));
+    text_ += fmt::format(
+        "      at this pace the {} in {}{}\n",
+        limit.kind == "ram" ? size + " of RAM runs out" : size + " cgroup limit is reached",
+        model::format_duration(seconds),
+        unit_ == "step" ? ", near step " + format_count(round_forecast(step)) : "");
+  }
+
+  void print_places(const Finding& finding) {
+    std::vector<Frame> frames;
+    if (finding.site) {
+      frames.push_back(*finding.site);
+      frames.insert(frames.end(), finding.callers.begin(), finding.callers.end());
+    } else {
+      // The job is all installed code, so its innermost lines are the best lead.
+      std::ranges::copy_if(finding.stack, std::back_inserter(frames), &Frame::managed);
+      if (frames.empty()) frames = finding.stack;
+    }
+    frames.resize(std::min(frames.size(), 1 + kMostCallers));
+    std::size_t width = 0;
+    for (const Frame& frame : frames) width = std::max(width, place_of(frame).size());
+    for (const Frame& frame : frames) {
+      const bool first = &frame == frames.data();
+      const std::string place = printable(place_of(frame));
+      const std::string gap(frame.source.empty() ? 0 : width - place_of(frame).size() + 3, ' ');
+      row(first ? "allocated" : "called by",
+          (first ? paint(kBold, place) : place) + gap + paint(kCyan, printable(frame.source)));
+    }
+  }
+
+  void print_finding(const Finding& finding) {
+    print_headline(finding);
+    print_places(finding);
+    if (!finding.library.empty()) row("through", printable(finding.library));
+    if (finding.pids != std::vector{diagnosis_.run.pid}) {
+      const auto pids = std::span(finding.pids).first(std::min(finding.pids.size(), kMostPids));
+      row(finding.pids.size() == 1 ? "process" : "processes",
+          fmt::format("{}{}", fmt::join(pids, ", "),
+                      pids.size() < finding.pids.size() ? " and more" : ""));
+    }
+    for (const std::string& line : finding.evidence) {
+      row(&line == finding.evidence.data() ? "evidence" : "", printable(line));
+    }
+    row("fix", finding.remedy);
+    if (!style_.full_stacks) return;
+    for (const Frame& frame : finding.stack) {
+      row(&frame == finding.stack.data() ? "stack" : "", printable(place_of(frame)));
+    }
+  }
+
+  void print_limits() {
+    std::string lines;
+    for (const std::string& doubt : diagnosis_.doubts) {
+      lines += fmt::format("{}  {}\n", paint(kYellow, "in doubt"), printable(doubt));
+    }
+    for (const std::string& spot : diagnosis_.blind_spots) {
+      const auto repeats = [&](const std::string& doubt) { return doubt.starts_with(spot); };
+      if (std::ranges::any_of(diagnosis_.doubts, repeats)) continue;
+      lines += fmt::format("{}  {}\n", paint(kDim, "not seen"), printable(spot));
+    }
+    if (!lines.empty()) text_ += "\n" + lines;
+  }
+
+  const model::Diagnosis& diagnosis_;
+  TextStyle style_;
+  std::string_view unit_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string to_text(const model::Diagnosis& diagnosis, const std::string& recording_path,
+                    TextStyle style) {
+  return Printer(diagnosis, style).print(recording_path);
+}
+
+std::string printable(std::string_view text) {
+  std::string result(text);
+  std::ranges::replace_if(
+      result, [](unsigned char byte) { return byte < 0x20 || byte == 0x7f; }, ' ');
+  return result;
+}
+
+}  // namespace ebbline::report

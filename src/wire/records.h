@@ -1,0 +1,82 @@
+// The records that an agent puts in its ring. Each is a kind, a 32-bit tag and a body.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace ebbline::wire {
+
+enum class RecordKind : std::uint8_t {
+  kModule = 1,    // ModuleRecord, then the path
+  kManagedFrame,  // tag: frame id. ManagedFrameRecord, then the function and the file
+  kSite,          // tag: slot. SiteRecord, then the frames, innermost first
+  kSiteChange,    // tag: slot. One int64: the change in the slot's estimated live bytes
+  kMap,           // tag: slot or kNoSite. MappingRecord
+  kUnmap,         // MappingRecord
+  kRemap,         // tag: slot or kNoSite. RemapRecord
+  kStep,          // StepRecord, then a ClassLevel for each class that changed
+  kAudit,         // AuditRecord
+};
+
+inline constexpr std::uint32_t kSiteSlots = 16384;
+inline constexpr std::uint32_t kNoSite = kSiteSlots;
+// Frame ids wrap around, so the collector's table of them is bounded.
+inline constexpr std::uint32_t kManagedFrameIds = 65536;
+// A frame is a native return address, or this bit and a managed frame id.
+inline constexpr std::uint64_t kManagedFrameBit = 1ULL << 63;
+// Stands where the walk had to stop before the stack's end.
+inline constexpr std::uint64_t kTruncatedFrame = 0;
+
+struct ModuleRecord {
+  std::uint64_t start;
+  std::uint64_t end;
+  std::uint64_t bias;
+  std::uint32_t path_size;
+  std::uint32_t build_id_size;
+  std::array<std::uint8_t, 32> build_id;
+};
+
+struct ManagedFrameRecord {
+  std::int32_t line;
+  std::uint16_t function_size;
+  std::uint16_t file_size;
+};
+
+struct SiteRecord {
+  std::uint64_t size_class;
+};
+
+struct MappingRecord {
+  std::uint64_t start;
+  std::uint64_t size;
+  std::uint64_t weight;  // how many mappings the sampled stack stands for
+};
+
+struct RemapRecord {
+  std::uint64_t old_start;
+  std::uint64_t old_size;
+  MappingRecord moved;
+};
+
+// A higher source silences a lower one.
+enum class StepSource : std::uint8_t { kNone, kOptimizer, kCall };
+
+struct StepRecord {
+  std::int64_t step;
+  std::int64_t time_ns;
+  StepSource source;
+};
+
+struct ClassLevel {
+  std::int64_t bytes;
+  std::int32_t blocks;
+  std::uint32_t size_class;
+};
+
+// Our count of malloc's heap, and the allocator's own, at one instant.
+struct AuditRecord {
+  std::int64_t counted;
+  std::int64_t in_use;
+};
+
+}  // namespace ebbline::wire

@@ -1,0 +1,87 @@
+// The memory that one watched process shares with the collector. All zeroes is its first state.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "wire/records.h"
+#include "wire/ring.h"
+#include "wire/size_class.h"
+
+namespace ebbline::wire {
+
+// Agent and collector ship together, so any change to this folder just takes a new number.
+inline constexpr std::uint64_t kSegmentMagic = 0x01'656e696c626265;
+inline constexpr unsigned kThreadSlots = 1024;
+
+// When the countdown runs out, the allocation stands for `stride` of its class.
+struct ClassCell {
+  std::atomic<std::int64_t> bytes;
+  std::atomic<std::uint32_t> blocks;  // wraps; only the sum over all threads has a meaning
+  std::atomic<std::int16_t> countdown;
+  std::atomic<std::uint16_t> stride;
+
+  // Safe against the owning thread: at worst one of the two writes is lost.
+  void consider_next_allocation() {
+    stride.store(1, std::memory_order_relaxed);
+    countdown.store(1, std::memory_order_relaxed);
+  }
+};
+
+// Allocations less frees by one thread. A slot outlives its thread and is never cleared.
+struct alignas(64) ThreadCounts {
+  std::array<ClassCell, kClassCount> cells;
+};
+
+// What the agent knows that it cannot see.
+enum class Limitation : std::uint8_t {
+  kOwnAllocator = 1,       // malloc does not reach the agent, or its sizes cannot be asked
+  kUnsupportedPython = 2,  // no Python frames, small objects or optimizer steps
+  kSitesFull = 4,          // a new stack found no free slot
+};
+
+struct Segment {
+  std::uint64_t magic;
+  std::int64_t start_ns;
+  std::int32_t parent_pid;
+  std::array<char, 1024> executable;
+
+  std::atomic<std::uint32_t> limitations;
+  std::atomic<std::uint32_t> threads_used;  // slot 0 is shared by threads that have no other
+  std::atomic<std::uint64_t> lost_releases;
+  std::atomic<std::uint64_t> missed_frees;  // sampled addresses handed out again with no free
+  std::atomic<StepSource> step_source;
+  std::atomic<std::int64_t> steps;
+
+  // Written by the collector: stacks a second for each class, where 0 means the idle rate.
+  alignas(64) std::array<std::atomic<std::uint16_t>, kClassCount> focus;
+  std::atomic<bool> audit_wanted;
+
+  Ring ring;
+  std::array<ThreadCounts, kThreadSlots> threads;
+
+  [[nodiscard]] unsigned slots_in_use() const {
+    return std::min(threads_used.load(std::memory_order_relaxed) + 1, kThreadSlots);
+  }
+};
+
+struct Levels {
+  std::array<std::int64_t, kClassCount> bytes;
+  std::array<std::uint32_t, kClassCount> blocks;
+};
+
+inline void sum_threads(const Segment& segment, Levels& levels) {
+  levels = {};
+  const unsigned slots = segment.slots_in_use();
+  for (unsigned slot = 0; slot < slots; ++slot) {
+    for (unsigned size_class = 0; size_class < kClassCount; ++size_class) {
+      const ClassCell& cell = segment.threads[slot].cells[size_class];
+      levels.bytes[size_class] += cell.bytes.load(std::memory_order_relaxed);
+      levels.blocks[size_class] += cell.blocks.load(std::memory_order_relaxed);
+    }
+  }
+}
+
+}  // namespace ebbline::wire
