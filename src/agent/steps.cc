@@ -25,9 +25,10 @@ struct StepState {
   std::array<wire::ClassLevel, wire::kClassCount> changed;
 };
 
-StepState g_steps;
+constinit StepState g_steps{};
 
 void measure(const wire::StepRecord& step) {
+  refresh_runtime();
   wire::sum_threads(*g_segment, g_steps.current);
   std::size_t count = 0;
   for (unsigned size_class = 0; size_class < wire::kClassCount; ++size_class) {

@@ -138,8 +138,7 @@ std::vector<Group> find_mistakes(const History& history, const ByClass& exact, S
 }
 
 // The exact counts of the classes that this group has to itself, if those are nearly all of it.
-std::optional<Series> exact_series(const History& history, const Group& group,
-                                   const ByClass& exact) {
+std::optional<Series> exact_series(const History& history, const Group& group, const ByClass& exact, Span span) {
   Series series = history.zeroes();
   double owned = 0;
   for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class) {
@@ -148,7 +147,11 @@ std::optional<Series> exact_series(const History& history, const Group& group,
     owned += rate;
     add_to(series, history.gauge(model::bytes_gauge(size_class)));
   }
-  return owned >= 0.9 * group.rate ? std::optional(series) : std::nullopt;
+  // A buffer that grows enters its last class with one jump, which says nothing of its history.
+  const Floor floor = history.floor_of(series);
+  const Series rates = floor.window_rates(span, 8);
+  const bool moved_in = floor.level(span.first) == floor.level_at(floor.step(span.first) + (floor.length(span) / 8)) && std::ranges::max(rates) > 3 * median(rates);
+  return owned >= 0.97 * group.rate && !moved_in ? std::optional(series) : std::nullopt;
 }
 
 double blocks_per_step(const History& history, const Group& group, const ByClass& exact,
@@ -187,7 +190,7 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
   std::vector<std::optional<Growth>> own_growths;
   double kept = 0;
   for (const Group& group : groups) {
-    const std::optional<Series> own = exact_series(history, group, exact);
+    const std::optional<Series> own = exact_series(history, group, exact, span);
     const std::optional<Growth> own_growth = own ? find(history.floor_of(*own)) : std::nullopt;
     const double share = group.rate / total;
     const bool stands_alone =
@@ -206,16 +209,13 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
                         .samples = group.unscaled});
     scale(culprits.back().growth, group.rate);
   }
-  if (culprits.size() <= 1) {
-    culprits.resize(1);
-    culprits[0].growth = growth;
-    culprits[0].series = series;
-    return culprits;
-  }
+  if (culprits.empty()) return {{.growth = growth, .series = series}};
+  if (culprits.size() == 1 && !own_growths[0]) culprits[0].series = series;
   for (std::size_t index = 0; index < culprits.size(); ++index) {
     scale(culprits[index].growth, 1 / kept);
-    // Its own classes tell when it began, and give a rate that no sample blurs.
-    if (own_growths[index]) culprits[index].growth = *own_growths[index];
+    // Its own classes tell when it began, and give a rate that nothing else blurs.
+    const std::optional<Growth>& own = own_growths[index];
+    if (own && own->rate > 0.5 * culprits[index].growth.rate) culprits[index].growth = *own;
   }
   return culprits;
 }

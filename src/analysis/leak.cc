@@ -84,7 +84,7 @@ std::string remedy_for(const Culprit& culprit) {
 
 void add_evidence(const History& history, const Culprit& culprit, const Growth& all,
                   model::Finding& finding) {
-  const Span span = all.whole;
+  const Span span = culprit.growth.whole;
   if (culprit.keeps_graph) {
     finding.evidence.insert(finding.evidence.begin(),
                             "autograd nodes are among the blocks that stay");
@@ -92,7 +92,7 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
   const Series resident = history.gauge(model::kResidentGauge);
   const Series& live = history.live();
   // Smaller amounts vanish in the allocator's free space.
-  if (live[span.last] - live[span.first] >= 4 * model::kMiB && resident[span.first] > 0 &&
+  if (finding.bytes >= 4 * model::kMiB && culprit.growth.rate >= all.rate / 2 && resident[span.first] > 0 &&
       history.seconds(span.last) - history.seconds(span.first) > 0.25) {
     finding.evidence.push_back(fmt::format(
         "in pid {}, live bytes rose by {} and the kernel's resident count changed by {}",

@@ -64,7 +64,7 @@ unsigned AgentFeed::gaps() const {
   unsigned gaps = 0;
   if (has(wire::Limitation::kOwnAllocator)) gaps |= model::kOwnAllocator;
   if (has(wire::Limitation::kUnsupportedPython)) gaps |= model::kUnsupportedPython;
-  if (has(wire::Limitation::kSitesFull) || catalog_full_) gaps |= model::kStacksDropped;
+  if (catalog_full_) gaps |= model::kStacksDropped;
   if (lost_releases_ > 0) gaps |= model::kReleasesLost;
   return gaps;
 }

@@ -39,7 +39,7 @@ struct alignas(64) ThreadCounts {
 enum class Limitation : std::uint8_t {
   kOwnAllocator = 1,       // malloc does not reach the agent, or its sizes cannot be asked
   kUnsupportedPython = 2,  // no Python frames, small objects or optimizer steps
-  kSitesFull = 4,          // a new stack found no free slot
+  
 };
 
 struct Segment {
@@ -54,6 +54,8 @@ struct Segment {
   std::atomic<std::uint64_t> missed_frees;  // sampled addresses handed out again with no free
   std::atomic<StepSource> step_source;
   std::atomic<std::int64_t> steps;
+  // Python's blocks that are allocated but wait on a free list, and so are not live.
+  std::array<std::atomic<std::uint32_t>, kPythonClasses> idle_blocks;
 
   // Written by the collector: stacks a second for each class, where 0 means the idle rate.
   alignas(64) std::array<std::atomic<std::uint16_t>, kClassCount> focus;
@@ -74,6 +76,12 @@ struct Levels {
 
 inline void sum_threads(const Segment& segment, Levels& levels) {
   levels = {};
+  for (unsigned index = 0; index < kPythonClasses; ++index) {
+    const std::uint32_t idle = segment.idle_blocks[index].load(std::memory_order_relaxed);
+    const unsigned size_class = kFirstPythonClass + index;
+    levels.bytes[size_class] -= static_cast<std::int64_t>(idle * python_block_size(size_class));
+    levels.blocks[size_class] -= idle;
+  }
   const unsigned slots = segment.slots_in_use();
   for (unsigned slot = 0; slot < slots; ++slot) {
     for (unsigned size_class = 0; size_class < kClassCount; ++size_class) {

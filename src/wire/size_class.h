@@ -22,6 +22,10 @@ constexpr unsigned malloc_class(std::size_t usable) {
   return std::min(64 + (4 * (magnitude - 10)) + quarter, kFirstPythonClass - 1);
 }
 
+constexpr std::size_t python_block_size(unsigned size_class) {
+  return std::size_t{16} * (size_class - kFirstPythonClass + 1);
+}
+
 constexpr bool is_large_class(unsigned size_class) {
   return size_class == kMappedClass ||
          (size_class >= malloc_class(32 << 10) && size_class < kFirstPythonClass);

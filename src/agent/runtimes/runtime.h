@@ -22,7 +22,7 @@ struct FrameText {
   std::array<char, 2048> names;  // the function, then the file, in UTF-8
 };
 
-// All three are called inside allocator hooks.
+// All are called inside allocator hooks.
 struct Runtime {
   // Fills in the calling thread's frames, innermost first, and returns how many.
   std::size_t (*walk)(std::span<ManagedFrame> frames);
@@ -30,6 +30,8 @@ struct Runtime {
   void (*describe)(const ManagedFrame& frame, FrameText& text);
   // Called now and then, so that the runtime can finish attaching once it has started.
   void (*poll)();
+  // Brings the counts up to date with what the runtime holds free. Under the sampler's lock.
+  void (*refresh)();
 };
 
 // Null in a native program.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/sampling/site_table.h"
+
 #include "agent/session.h"
 
 namespace ebbline::agent {
@@ -13,10 +13,10 @@ namespace {
 
 constexpr unsigned kWays = 8;
 constexpr unsigned kBucketBits = 12;
-constexpr unsigned kSlotBits = 16;
-constexpr std::uint64_t kMaxWeight = 1ULL << 46;
+constexpr unsigned kSiteBits = 24;
+constexpr std::uint64_t kMaxWeight = (1ULL << 40) - 1;
 
-// A payload is weight << kSlotBits | slot. Whoever swaps it for zero owns the entry, and frees
+// A payload is weight << kSiteBits | generation << 16 | slot. Whoever swaps it for zero owns the entry, and frees
 // it by zeroing the address. Entries are filled only under the sampler's lock.
 struct alignas(64) Bucket {
   std::array<std::atomic<std::uintptr_t>, kWays> addresses;
@@ -28,11 +28,9 @@ std::array<Bucket, 1 << kBucketBits> g_buckets;
 Bucket& bucket_of(std::uintptr_t address) {
   return g_buckets[mix(0, address) >> (64 - kBucketBits)];
 }
-std::uint64_t weight_of(std::uint64_t payload) { return payload >> kSlotBits; }
-std::uint32_t slot_of(std::uint64_t payload) { return payload & ((1 << kSlotBits) - 1); }
-
-void send_change(std::uint32_t slot, std::int64_t bytes) {
-  send_release(wire::RecordKind::kSiteChange, slot, wire::bytes_of(bytes));
+std::uint64_t weight_of(std::uint64_t payload) { return payload >> kSiteBits; }
+SiteRef site_of(std::uint64_t payload) {
+  return {.slot = static_cast<std::uint16_t>(payload), .generation = static_cast<std::uint8_t>(payload >> 16)};
 }
 
 // Returns the weight that the entry had, or 0 if another thread took it first.
@@ -43,8 +41,7 @@ std::uint64_t remove(Bucket& bucket, unsigned way) {
   filter_entry(bucket.addresses[way].load(std::memory_order_relaxed))
       .fetch_sub(1, std::memory_order_relaxed);
   bucket.addresses[way].store(0, std::memory_order_release);
-  send_change(slot_of(payload), -static_cast<std::int64_t>(weight_of(payload)));
-  release_site(slot_of(payload));
+  change_site(site_of(payload), -static_cast<std::int64_t>(weight_of(payload)), -1);
   return weight_of(payload);
 }
 
@@ -59,8 +56,8 @@ void fold_lightest(Bucket& bucket) {
   const unsigned winner = next_random() % both < weight_of(entries[0].first) ? 0 : 1;
   auto [payload, way] = entries[winner];
   const std::uint64_t gained = remove(bucket, entries[1 - winner].second);
-  if (bucket.payloads[way].compare_exchange_strong(payload, payload + (gained << kSlotBits))) {
-    send_change(slot_of(payload), static_cast<std::int64_t>(gained));
+  if (bucket.payloads[way].compare_exchange_strong(payload, payload + (gained << kSiteBits))) {
+    change_site(site_of(payload), static_cast<std::int64_t>(gained), 0);
   }
 }
 
@@ -72,23 +69,21 @@ unsigned find_way(const Bucket& bucket, std::uintptr_t address) {
 
 }  // namespace
 
-void insert_sample(const void* block, std::uint32_t slot, std::uint64_t weight_bytes) {
+void insert_sample(const void* block, SiteRef site, std::uint64_t weight_bytes) {
   if (retire_sample(block)) g_segment->missed_frees.fetch_add(1, std::memory_order_relaxed);
   const std::uintptr_t address = address_of(block);
   Bucket& bucket = bucket_of(address);
-  // Held first, so that folding cannot leave the slot looking unused.
-  hold_site(slot);
+  
   if (find_way(bucket, 0) == kWays) fold_lightest(bucket);
   const unsigned way = find_way(bucket, 0);
   if (way == kWays || filter_entry(address).load(std::memory_order_relaxed) == UINT8_MAX) {
-    release_site(slot);
     return;
   }
   const std::uint64_t weight = std::clamp<std::uint64_t>(weight_bytes, 1, kMaxWeight);
-  send_change(slot, static_cast<std::int64_t>(weight));
+  change_site(site, static_cast<std::int64_t>(weight), 1);
   filter_entry(address).fetch_add(1, std::memory_order_relaxed);
   bucket.addresses[way].store(address, std::memory_order_relaxed);
-  bucket.payloads[way].store((weight << kSlotBits) | slot, std::memory_order_release);
+  bucket.payloads[way].store((weight << kSiteBits) | (std::uint64_t{site.generation} << 16) | site.slot, std::memory_order_release);
 }
 
 bool retire_sample(const void* block) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "agent/sampling/site_table.h"
 #include "agent/support.h"
 
 namespace ebbline::agent {
@@ -24,7 +25,7 @@ inline bool may_be_sampled(const void* block) {
 }
 
 // Call under the sampler's lock.
-void insert_sample(const void* block, std::uint32_t slot, std::uint64_t weight_bytes);
+void insert_sample(const void* block, SiteRef site, std::uint64_t weight_bytes);
 
 // Lock-free. Returns whether the block was sampled.
 bool retire_sample(const void* block);

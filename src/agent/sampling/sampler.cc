@@ -79,8 +79,7 @@ class Budget {
 bool one_in(std::uint64_t power_of_two) { return (next_random() & (power_of_two - 1)) == 0; }
 
 void record_block(const void* block, unsigned size_class, std::uint64_t weight_bytes) {
-  const std::uint32_t slot = capture_site(size_class);
-  if (slot != wire::kNoSite) insert_sample(block, slot, weight_bytes);
+  if (const auto site = capture_site(size_class)) insert_sample(block, *site, weight_bytes);
 }
 
 }  // namespace
@@ -104,6 +103,7 @@ void consider_block(const void* block, unsigned size_class, std::size_t size,
   const TryLock lock(g_capture_lock);
   if (!lock) return;
   record_block(block, size_class, weight * size);
+  if (g_runtime != nullptr) g_runtime->refresh();
   budget.charge();
   audit_allocator_if_due(budget.now_ns());
 }
@@ -120,15 +120,20 @@ MappingSite sample_mapping() {
   if (!one_in(budget.period())) return {};
   const TryLock lock(g_capture_lock);
   if (!lock) return {};
-  const std::uint32_t slot = capture_site(wire::kMappedClass);
+  const auto site = capture_site(wire::kMappedClass);
   budget.charge();
-  return {.slot = slot, .weight = budget.period()};
+  return {.slot = site ? site->slot : wire::kNoSite, .weight = budget.period()};
 }
 
 void renew_sampling_credit() {
   for (Account& account : g_accounts) account.as_of_ns.store(0, std::memory_order_relaxed);
   if (g_thread.counts == nullptr) return;
   for (wire::ClassCell& cell : g_thread.counts->cells) cell.consider_next_allocation();
+}
+
+void refresh_runtime() {
+  const TryLock lock(g_capture_lock);
+  if (lock && g_runtime != nullptr) g_runtime->refresh();
 }
 
 void wait_for_capture() {

@@ -25,6 +25,9 @@ MappingSite sample_mapping();
 // Forgives what the job's set-up has spent, so that its first steps are sampled densely.
 void renew_sampling_credit();
 
+// Otherwise done with each capture.
+void refresh_runtime();
+
 // Returns once any stack capture that is under way has ended. Not for hooks.
 void wait_for_capture();
 

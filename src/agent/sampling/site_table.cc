@@ -1,5 +1,6 @@
 #include "agent/sampling/site_table.h"
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -12,7 +13,7 @@
 namespace ebbline::agent {
 namespace {
 
-constexpr unsigned kWays = 16;
+constexpr unsigned kWays = 8;
 constexpr std::size_t kMaxNativeFrames = 256;
 constexpr std::size_t kMaxManagedFrames = 128;
 
@@ -21,14 +22,21 @@ struct KnownFrame {
   std::uint64_t serial;
 };
 
+struct Slot {
+  std::uint64_t hash;
+  std::uint64_t last_capture;
+  std::atomic<std::int32_t> samples;
+  std::atomic<std::uint8_t> generation;
+};
+
 struct Tables {
-  std::array<std::uint64_t, wire::kSiteSlots> hashes;
-  std::array<std::atomic<std::uint32_t>, wire::kSiteSlots> holders;
+  std::array<Slot, wire::kSiteSlots> slots;
+  std::uint64_t captures;
   std::array<KnownFrame, 8192> known_frames;
   std::uint64_t frames_sent;
 };
 
-Tables g_tables;
+constinit Tables g_tables{};
 
 // Static, not on the stack: the job's threads may have very little of that.
 std::array<NativeFrame, kMaxNativeFrames> g_native;
@@ -76,8 +84,8 @@ bool send_site(std::uint32_t slot, unsigned size_class, std::span<const NativeFr
 
 }  // namespace
 
-std::uint32_t capture_site(unsigned size_class) {
-  if (!g_segment->ring.has_room()) return wire::kNoSite;
+std::optional<SiteRef> capture_site(unsigned size_class) {
+  if (!g_segment->ring.has_room()) return std::nullopt;
   const auto native = std::span(g_native).first(walk_native_stack(g_native));
   const auto managed =
       std::span(g_managed).first(g_runtime != nullptr ? g_runtime->walk(g_managed) : 0);
@@ -85,31 +93,31 @@ std::uint32_t capture_site(unsigned size_class) {
   for (const NativeFrame& frame : native) hash = mix(hash, frame.address);
   for (const ManagedFrame& frame : managed) hash = mix(hash, frame.key);
 
-  const auto first = static_cast<std::uint32_t>(hash % (wire::kSiteSlots / kWays) * kWays);
-  const auto start = static_cast<std::uint32_t>(next_random() % kWays);
-  std::uint32_t spare = wire::kNoSite;
-  for (unsigned way = 0; way < kWays; ++way) {
-    const std::uint32_t slot = first + ((start + way) % kWays);
-    if (g_tables.hashes[slot] == hash) return slot;
-    // Acquire: pairs with release_site(), so the slot's last change precedes its new meaning.
-    if (g_tables.hashes[slot] == 0 ||
-        (spare == wire::kNoSite && g_tables.holders[slot].load(std::memory_order_acquire) == 0)) {
-      spare = slot;
-    }
+  const std::size_t first = hash % (wire::kSiteSlots / kWays) * kWays;
+  const auto ways = std::span(g_tables.slots).subspan(first, kWays);
+  auto slot = std::ranges::find(ways, hash, &Slot::hash);
+  if (slot == ways.end()) {
+    // Where every slot holds samples, the stack longest unseen goes. That is mostly an import's.
+    slot = std::ranges::min_element(ways, {}, [](const Slot& other) {
+      return std::pair(other.samples.load(std::memory_order_acquire) > 0, other.last_capture);
+    });
+    slot->hash = 0;
+    slot->generation.fetch_add(1);
+    slot->samples.store(0);
+    if (!send_site(first + (slot - ways.begin()), size_class, native, managed)) return std::nullopt;
+    slot->hash = hash;
   }
-  if (spare == wire::kNoSite) declare(wire::Limitation::kSitesFull);
-  if (spare == wire::kNoSite || !send_site(spare, size_class, native, managed))
-    return wire::kNoSite;
-  g_tables.hashes[spare] = hash;
-  return spare;
+  slot->last_capture = ++g_tables.captures;
+  return SiteRef{.slot = static_cast<std::uint16_t>(first + (slot - ways.begin())),
+                 .generation = slot->generation.load()};
 }
 
-void hold_site(std::uint32_t slot) {
-  g_tables.holders[slot].fetch_add(1, std::memory_order_relaxed);
-}
-
-void release_site(std::uint32_t slot) {
-  g_tables.holders[slot].fetch_sub(1, std::memory_order_release);
+void change_site(SiteRef site, std::int64_t bytes, int samples) {
+  Slot& slot = g_tables.slots[site.slot];
+  if (slot.generation.load() != site.generation) return;
+  send_release(wire::RecordKind::kSiteChange, site.slot, wire::bytes_of(bytes));
+  // Release: pairs with capture_site(), so an empty slot's last change precedes its new meaning.
+  slot.samples.fetch_add(samples, std::memory_order_release);
 }
 
 void reset_site_table() { wipe(g_tables); }

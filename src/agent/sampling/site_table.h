@@ -2,15 +2,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace ebbline::agent {
 
-// The slot for the calling thread's stack, or wire::kNoSite. Call under the sampler's lock.
-std::uint32_t capture_site(unsigned size_class);
+// A slot, and a count of its earlier meanings, so that a sample notices when it has lost its slot.
+struct SiteRef {
+  std::uint16_t slot;
+  std::uint8_t generation;
+};
 
-// A slot that no live sample holds may be given to another stack.
-void hold_site(std::uint32_t slot);
-void release_site(std::uint32_t slot);
+// The site of the calling thread's stack. Call under the sampler's lock.
+std::optional<SiteRef> capture_site(unsigned size_class);
+
+// Tells the collector that the site's live bytes changed, by `samples` more or fewer samples.
+void change_site(SiteRef site, std::int64_t bytes, int samples);
 
 void reset_site_table();
 

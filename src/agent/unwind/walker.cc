@@ -27,7 +27,7 @@ struct CachedRule {
   bool in_agent;
 };
 
-std::array<CachedRule, 16384> g_rules;
+constinit std::array<CachedRule, 16384> g_rules{};
 
 const CachedRule* rule_for(std::uintptr_t return_address, std::uint64_t generation) {
   const std::uint64_t key = return_address | (generation << 48);

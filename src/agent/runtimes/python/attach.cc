@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "agent/runtimes/python/frames.h"
+#include "agent/runtimes/python/idle_tuples.h"
 #include "agent/runtimes/python/small_objects.h"
 #include "agent/sampling/sampler.h"
 #include "agent/session.h"
@@ -42,6 +43,7 @@ struct {
   Object** exception_type;
 } g_api;
 
+int g_minor_version;
 bool g_line_buffer_output;
 std::atomic<bool> g_glue_requested;
 
@@ -100,6 +102,7 @@ Method g_stop_reading{.name = "stop_reading_frames",
 // Runs on the main thread, between two instructions, with the GIL.
 int run_glue(void* /*unused*/) {
   rehook_small_objects();
+  find_idle_tuples(g_minor_version);
   allow_frame_reads(true);
   Object* globals = g_api.build_value(
       "{sssOsisNsN}", "__name__", "ebbline.glue", "__builtins__", g_api.builtins(),
@@ -125,7 +128,7 @@ void poll() {
   if (g_api.add_pending_call(run_glue, nullptr) != 0) g_glue_requested.store(false);
 }
 
-constexpr Runtime kPython{.walk = walk_frames, .describe = describe_frame, .poll = poll};
+constexpr Runtime kPython{.walk = walk_frames, .describe = describe_frame, .poll = poll, .refresh = count_idle_tuples};
 
 }  // namespace
 
@@ -137,6 +140,7 @@ const Runtime* find(bool line_buffer_output) {
     declare(wire::Limitation::kUnsupportedPython);
     return nullptr;
   }
+  g_minor_version = layout->minor_version;
   g_line_buffer_output = line_buffer_output;
   return &kPython;
 }

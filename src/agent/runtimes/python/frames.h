@@ -12,6 +12,7 @@ bool prepare_frames(const Layout& layout);
 // Frames are read only between the interpreter's start and its shutdown, which frees the
 // frames of daemon threads while they still run.
 void allow_frame_reads(bool allowed);
+bool interpreter_is_readable();
 
 std::size_t walk_frames(std::span<ManagedFrame> frames);
 void describe_frame(const ManagedFrame& frame, FrameText& text);

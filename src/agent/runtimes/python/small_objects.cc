@@ -4,6 +4,8 @@
 #include <array>
 
 #include "agent/counting.h"
+#include "agent/runtimes/python/idle_tuples.h"
+#include "agent/runtimes/python/pools.h"
 #include "agent/support.h"
 
 namespace ebbline::agent::python {
@@ -25,10 +27,6 @@ struct ArenaAllocator {
 
 constexpr int kMemDomain = 1;
 constexpr int kObjectDomain = 2;
-constexpr std::size_t kArenaSize = 1 << 20;
-constexpr unsigned kPoolBits = 14;
-constexpr std::uintptr_t kPoolSize = 1 << kPoolBits;
-constexpr std::uintptr_t kPoolSizeIndex = 36;
 
 void (*g_get_allocator)(int, Allocator*);
 void (*g_set_allocator)(int, Allocator*);
@@ -37,61 +35,10 @@ ArenaAllocator g_next_arenas;
 std::atomic<bool> g_has_arenas;
 std::atomic<bool> g_hook_reached;
 
-// One bit for each 16 KiB of address space, set where pymalloc has a pool. It tells pymalloc's
-// blocks from the larger ones that it passes on to malloc, which are counted there.
-using PoolBits = std::array<std::atomic<std::uint64_t>, (1ULL << (32 - kPoolBits)) / 64>;
-std::array<std::atomic<PoolBits*>, 1 << 16> g_pool_map;
-
-std::atomic<PoolBits*>& region_of(std::uintptr_t address) {
-  return g_pool_map[static_cast<std::uint16_t>(address >> 32)];
-}
-std::uint32_t pool_number(std::uintptr_t address) {
-  return static_cast<std::uint32_t>(address) >> kPoolBits;
-}
-
-PoolBits* ensure_region(std::uintptr_t address) {
-  PoolBits* bits = region_of(address).load(std::memory_order_acquire);
-  if (bits != nullptr) return bits;
-  const long memory = syscall(SYS_mmap, nullptr, sizeof(PoolBits), PROT_READ | PROT_WRITE,
-                              MAP_PRIVATE | MAP_ANONYMOUS, -1L, 0L);
-  if (memory == -1) return nullptr;
-  auto* fresh = reinterpret_cast<PoolBits*>(memory);
-  if (region_of(address).compare_exchange_strong(bits, fresh)) return fresh;
-  syscall(SYS_munmap, memory, sizeof(PoolBits));
-  return bits;
-}
-
-void mark_pools(const void* arena, bool present) {
-  const std::uintptr_t start = address_of(arena);
-  for (std::uintptr_t pool = (start + kPoolSize - 1) & ~(kPoolSize - 1);
-       pool + kPoolSize <= start + kArenaSize; pool += kPoolSize) {
-    PoolBits* bits = ensure_region(pool);
-    if (bits == nullptr) continue;
-    const std::uint64_t bit = std::uint64_t{1} << (pool_number(pool) % 64);
-    std::atomic<std::uint64_t>& word = (*bits)[pool_number(pool) / 64];
-    present ? word.fetch_or(bit) : word.fetch_and(~bit);
-  }
-}
-
-bool in_pool(const void* block) {
-  const std::uintptr_t address = address_of(block);
-  const PoolBits* bits = region_of(address).load(std::memory_order_acquire);
-  if (bits == nullptr) return false;
-  const std::uint64_t word = (*bits)[pool_number(address) / 64].load(std::memory_order_relaxed);
-  return ((word >> (pool_number(address) % 64)) & 1) != 0;
-}
-
-unsigned size_index(const void* block) {
-  return load<std::uint32_t>((address_of(block) & ~(kPoolSize - 1)) + kPoolSizeIndex) %
-         wire::kPythonClasses;
-}
-unsigned class_of(unsigned index) { return wire::kFirstPythonClass + index; }
-std::size_t size_of(unsigned index) { return (index + 1) * std::size_t{16}; }
-
 [[gnu::always_inline]] inline void* count_new(void* block) {
   if (in_pool(block) && watching()) [[likely]] {
-    const unsigned index = size_index(block);
-    count_allocation(block, class_of(index), size_of(index));
+    const unsigned size_class = pool_class(block);
+    count_allocation(block, size_class, wire::python_block_size(size_class));
   }
   return block;
 }
@@ -113,8 +60,9 @@ struct Hooks {
     if (!in_pool(block) || !watching()) {
       return count_new(g_next[kDomain].realloc(context, block, size));
     }
-    const unsigned index = size_index(block);
-    count_free(block, class_of(index), size_of(index));
+    const unsigned size_class = pool_class(block);
+    count_free(block, size_class, wire::python_block_size(size_class));
+    retire_idle_tuples();
     void* moved = g_next[kDomain].realloc(context, block, size);
     count_new(moved != nullptr ? moved : block);
     return moved;
@@ -122,8 +70,8 @@ struct Hooks {
 
   static void free(void* context, void* block) {
     if (in_pool(block) && watching()) [[likely]] {
-      const unsigned index = size_index(block);
-      count_free(block, class_of(index), size_of(index));
+      const unsigned size_class = pool_class(block);
+      count_free(block, size_class, wire::python_block_size(size_class));
     }
     g_next[kDomain].free(context, block);
   }

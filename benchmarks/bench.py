@@ -1,0 +1,159 @@
+"""Compares ebbline with a bare run, heaptrack and memray. docs/performance.md gives the method."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from turns import Player, status_mib, total_cpu
+
+HERE = Path(__file__).resolve().parent
+TRAINING = str(HERE / "training.py")
+STEPS_IN_A_TURN = {"conv": 4, "mlp": 40, "leaking-mlp": 40}
+
+
+@dataclass
+class Bench:
+    build: Path
+    folder: Path
+    peers: list[str]
+    rounds: int
+    missed: list[str] = field(default_factory=list)
+
+    @property
+    def ebbline(self) -> str:
+        return str(self.build / "bin" / "ebbline")
+
+    def under(self, tool: str, command: Sequence[str]) -> list[str]:
+        if tool == "ebbline":
+            return [self.ebbline, "run", "--force", "-o", "run.ebb", "--", *command]
+        if tool == "heaptrack":
+            return ["heaptrack", "-o", "heaptrack", *command]
+        if tool == "memray":
+            options = ["run", "--native", "--quiet", "--force", "-o", "memray.bin"]
+            return [command[0], "-m", "memray", *options, *command[1:]]
+        return list(command)
+
+    def show(self, measure: str, values: Sequence[float], unit: str, bar: float | None) -> None:
+        middle = statistics.median(values)
+        spread = ""
+        if len(values) > 2:
+            low, _, high = statistics.quantiles(values, n=4, method="inclusive")
+            spread = f"({low:.3f} to {high:.3f}, n={len(values)})"
+        verdict = "" if bar is None else f"bar {bar:g}: {'met' if middle <= bar else 'MISSED'}"
+        if bar is not None and middle > bar:
+            self.missed.append(measure)
+        print(f"{measure:<48} {middle:9.3f} {unit:<7} {spread:<30} {verdict}", flush=True)
+
+    def race(self, tool: str, command: Sequence[str], turns: int) -> float:
+        """The ratio of CPU time over alternating turns of one bare and one watched process."""
+        bare = Player(command, self.folder)
+        watched = Player(self.under(tool, command), self.folder)
+        bare.take_turn()
+        watched.take_turn()
+        totals = {bare: 0.0, watched: 0.0}
+        for turn in range(turns):
+            for player in (bare, watched) if turn % 2 else (watched, bare):
+                totals[player] += player.take_turn()
+        bare.finish()
+        watched.finish()
+        return totals[watched] / totals[bare]
+
+    def compare(self, measure: str, ratio: Callable[[str], float], bar: float | None) -> None:
+        self.show(f"{measure}, ebbline", [ratio("ebbline") for _ in range(self.rounds)], "x", bar)
+        for peer in self.peers:
+            if peer != "memray" or not measure.startswith("malloc"):
+                self.show(f"{measure}, {peer}", [ratio(peer) for _ in range(3)], "x", None)
+
+
+def steps(bench: Bench) -> None:
+    for job, bar in (("conv", 1.03), ("mlp", 1.05), ("leaking-mlp", None)):
+        command = [sys.executable, TRAINING, job, str(STEPS_IN_A_TURN[job])]
+
+        def ratio(tool: str, command: list[str] = command) -> float:
+            return bench.race(tool, command, 60 if tool in ("ebbline", "bare") else 10)
+
+        bench.compare(f"CPU per step, {job}", ratio, bar)
+
+
+def whole(bench: Bench) -> None:
+    for job, count in (("conv", "150"), ("mlp", "3000")):
+        command = [sys.executable, TRAINING, job, count]
+
+        def ratio(tool: str, command: list[str] = command) -> float:
+            watched = total_cpu(bench.under(tool, command), bench.folder)
+            return watched / total_cpu(command, bench.folder)
+
+        bench.compare(f"CPU of the whole process, {job}", ratio, 1.15)
+
+
+def pairs(bench: Bench) -> None:
+    program = str(bench.build / "benchmarks" / "malloc_pairs")
+    for threads in ("1", "2"):
+
+        def ratio(tool: str, threads: str = threads) -> float:
+            count, turns = ("200000", 4) if tool == "heaptrack" else ("5000000", 20)
+            return bench.race(tool, [program, threads, count], turns)
+
+        bench.compare(f"malloc and free, {threads} threads", ratio, 2)
+
+
+def memory(bench: Bench) -> None:
+    command = [sys.executable, TRAINING, "leaking-mlp", "500"]
+    bare = Player(command, bench.folder)
+    watched = Player(bench.under("ebbline", command), bench.folder)
+    collector = watched.helper("ebb-collector")
+    resident = []
+    for _ in range(40):
+        bare.take_turn()
+        watched.take_turn()
+        resident.append(status_mib(collector, "VmRSS"))
+    added = status_mib(watched.pid, "VmRSS") - status_mib(bare.pid, "VmRSS")
+    bench.show("memory added to the job", [added], "MiB", 32)
+    bench.show("collector's peak memory", [status_mib(collector, "VmHWM")], "MiB", 200)
+    bench.show("its rise from step 10,000 to 20,000", [resident[-1] - resident[19]], "MiB", 2)
+    bare.finish()
+    watched.finish()
+
+
+def recording(bench: Bench) -> None:
+    program = str(bench.build / "benchmarks" / "million_steps")
+    total_cpu(bench.under("ebbline", [program]), bench.folder)
+    path = bench.folder / "run.ebb"
+    seconds = []
+    for _ in range(bench.rounds):
+        start = time.monotonic()
+        output = subprocess.check_output([bench.ebbline, "report", "--json", path])
+        seconds.append(time.monotonic() - start)
+    if json.loads(output)["steps"]["count"] != 1_000_000:
+        raise RuntimeError("the recording does not hold a million steps")
+    bench.show("recording of a million steps", [path.stat().st_size / 1e6], "MB", 10)
+    bench.show("time to report it", seconds, "s", 1)
+
+
+def main() -> int:
+    parts = {part.__name__: part for part in (steps, whole, pairs, memory, recording)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
+    parser.add_argument("--build", type=Path, default=HERE.parent / "build")
+    parser.add_argument("--rounds", type=int, default=7, help="pairs of processes for ebbline")
+    parser.add_argument("--peers", default="bare,heaptrack,memray", help="`bare` shows the noise")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - parts.keys():
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    with tempfile.TemporaryDirectory() as folder:
+        peers = [peer for peer in arguments.peers.split(",") if peer]
+        bench = Bench(arguments.build.resolve(), Path(folder), peers, arguments.rounds)
+        for name in arguments.parts or parts:
+            parts[name](bench)
+    return 1 if bench.missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,79 @@
+"""Lets several jobs take short turns on one machine, so that its noise falls on all alike."""
+
+import os
+import resource
+import subprocess
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def descendants(pid: int) -> list[int]:
+    found = [pid]
+    for parent in found:
+        for children in Path(f"/proc/{parent}/task").glob("*/children"):
+            found += map(int, children.read_text().split())
+    return found
+
+
+def cpu_seconds(pid: int) -> float:
+    """CPU time of all threads, to the nanosecond: this is what clock_getcpuclockid returns."""
+    return time.clock_gettime((~pid << 3) | 2)
+
+
+def status_mib(pid: int, field: str) -> float:
+    for line in Path(f"/proc/{pid}/status").read_text().splitlines():
+        if line.startswith(field + ":"):
+            return int(line.split()[1]) / 1024
+    raise KeyError(field)
+
+
+class Player:
+    """A job that does a batch of work for each byte it reads, and then writes a line.
+
+    Its first line is its pid.
+    """
+
+    def __init__(self, command: Sequence[str], folder: Path) -> None:
+        job_reads, self.requests = os.pipe()
+        replies, job_writes = os.pipe()
+        self.process = subprocess.Popen(
+            [*command, str(job_reads), str(job_writes)],
+            cwd=folder,
+            pass_fds=(job_reads, job_writes),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        os.close(job_reads)
+        os.close(job_writes)
+        self.replies = os.fdopen(replies)
+        self.pid = int(self.replies.readline())
+        self.tree = descendants(self.process.pid)
+
+    def helper(self, name: str) -> int:
+        return next(p for p in self.tree if Path(f"/proc/{p}/comm").read_text().strip() == name)
+
+    def cpu(self) -> float:
+        return sum(cpu_seconds(pid) for pid in self.tree)
+
+    def take_turn(self) -> float:
+        """Return the CPU time that the job and all its helpers used during the turn."""
+        before = self.cpu()
+        os.write(self.requests, b".")
+        if not self.replies.readline():
+            raise RuntimeError(f"{self.process.args!r} ended early")
+        return self.cpu() - before
+
+    def finish(self) -> None:
+        os.close(self.requests)
+        self.replies.close()
+        if self.process.wait() != 0:
+            raise RuntimeError(f"{self.process.args!r} failed")
+
+
+def total_cpu(command: Sequence[str], folder: Path) -> float:
+    """CPU time of a command and of every process that it waits for."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
