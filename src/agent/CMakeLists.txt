@@ -20,7 +20,10 @@ target_compile_options(ebbline-agent PRIVATE -O2 -fno-exceptions -fno-rtti -fno-
 target_link_options(ebbline-agent PRIVATE -nodefaultlibs LINKER:-z,now,-z,defs,-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_libraries(ebbline-agent PRIVATE c gcc)
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_lto)
 set_target_properties(ebbline-agent PROPERTIES
+  INTERPROCEDURAL_OPTIMIZATION ${has_lto}
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${EBBLINE_PRIVATE_LIBDIR})

@@ -10,7 +10,7 @@
 
 namespace ebbline::agent {
 
-void count_without_slot(void* block, unsigned size_class, std::int64_t bytes, int blocks);
+[[gnu::noinline]] void count_without_slot(void* block, unsigned size_class, std::int64_t bytes, int blocks);
 
 // Only the owning thread writes a cell, so a load and a store do, with no locked instruction.
 template <typename T, typename Change>
@@ -36,16 +36,18 @@ T bump(std::atomic<T>& counter, Change change) {
   }
 }
 
-[[gnu::always_inline]] inline void count_release(unsigned size_class, std::size_t size) {
-  const auto bytes = -static_cast<std::int64_t>(size);
-  wire::ThreadCounts* counts = g_thread.counts;
-  if (counts == nullptr) [[unlikely]] {
-    count_without_slot(nullptr, size_class, bytes, -1);
-    return;
-  }
-  wire::ClassCell& cell = counts->cells[size_class];
-  bump(cell.bytes, bytes);
+[[gnu::always_inline]] inline void count_release(wire::ThreadCounts& counts, unsigned size_class, std::size_t size) {
+  wire::ClassCell& cell = counts.cells[size_class];
+  bump(cell.bytes, -static_cast<std::int64_t>(size));
   bump(cell.blocks, -1);
+}
+
+inline void count_release(unsigned size_class, std::size_t size) {
+  if (g_thread.counts != nullptr) [[likely]] {
+    count_release(*g_thread.counts, size_class, size);
+  } else {
+    count_without_slot(nullptr, size_class, -static_cast<std::int64_t>(size), -1);
+  }
 }
 
 // Call before the block is released: afterwards another thread may own its address.

@@ -7,6 +7,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "agent/host/allocator.h"
+#include "agent/host/new_hooks.h"
 #include "agent/sampling/sampler.h"
 #include "agent/steps.h"
 #include "agent/support.h"
@@ -89,7 +91,7 @@ void release_thread_slot(void* /*unused*/) {
 }
 
 void forget_parent() {
-  g_process.mode.store(Mode::kUnstarted, std::memory_order_relaxed);
+  std::memset(static_cast<void*>(&g_process), 0, sizeof g_process);
   g_thread.counts = nullptr;
 }
 
@@ -111,6 +113,10 @@ Mode start_session() {
   mode = join_collector() ? g_enabled_mode : Mode::kOff;
   if (forked && mode == Mode::kOff) map_segment(-1);
   g_process.mode.store(mode, std::memory_order_release);
+  if (mode == Mode::kGlibc) {
+    open_quick_path(g_process.malloc_path);
+    if (operators_are_standard()) open_quick_path(g_process.new_path);
+  }
   return mode;
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "agent/sampling/sample_filter.h"
 #include "wire/segment.h"
 
 namespace ebbline::agent {
@@ -17,10 +18,21 @@ enum class Mode : std::uint8_t {
   kGlibc,
 };
 
+// glibc's functions while their blocks are being counted, and otherwise null.
+struct QuickPath {
+  std::atomic<void* (*)(std::size_t)> allocate;
+  std::atomic<void (*)(void*)> release;
+};
+
 // The kernel zeroes this page in a child, so even a raw clone() starts a session of its own.
+// It also holds all that the quickest paths read: in a real job their cost is mostly cache misses.
 struct alignas(4096) ForkWipedPage {
   std::atomic<Mode> mode;
+  QuickPath malloc_path;
+  QuickPath new_path;
+  alignas(64) FilterSummary sampled;
 };
+static_assert(sizeof(ForkWipedPage) == 4096);
 
 // Trivially destructible, since hooks still run after a thread's destructors.
 struct ThreadState {
@@ -38,7 +50,7 @@ extern constinit wire::Segment* g_segment;
 extern constinit thread_local ThreadState g_thread __attribute__((tls_model("initial-exec")));
 // NOLINTEND(bugprone-dynamic-static-initializers)
 
-Mode start_session();
+[[gnu::noinline]] Mode start_session();
 
 inline Mode current_mode() {
   // Acquire: pairs with start_session(), which publishes the segment.

@@ -29,7 +29,7 @@ bool output_is_read_for_steps() {
 __attribute__((constructor)) void start_agent() {
   const KeepErrno keep_errno;
   const Mode mode = inspect_allocator();
-  prepare_new_hooks();
+  operators_are_standard();
   prepare_mmap_hooks();
   prepare_following();
   enable_sessions(mode);

@@ -1,5 +1,6 @@
 #include "agent/steps.h"
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -14,6 +15,7 @@ namespace {
 // Every step is counted, but very quick ones are not all measured: measuring may take this
 // share of the time, beyond the few steps that keep a run's timeline dense.
 constexpr std::int64_t kTimeOverCost = 1000;
+constexpr std::int64_t kShortestPause = 10 * wire::kMillisecond;
 constexpr std::int64_t kDensity = 256;
 
 struct StepState {
@@ -51,13 +53,14 @@ void measure(const wire::StepRecord& step) {
 
 void mark_steps(wire::StepSource source, std::int64_t count) {
   if (!watching()) return;
+  const KeepErrno keep_errno;
   wire::StepSource previous = g_segment->step_source.load(std::memory_order_relaxed);
   if (source < previous) return;
   const bool first =
       source > previous && g_segment->step_source.compare_exchange_strong(previous, source);
   if (first) {
     g_segment->steps.store(0, std::memory_order_relaxed);
-    renew_sampling_credit();
+    begin_stepping();
   }
   const std::int64_t step = g_segment->steps.fetch_add(count, std::memory_order_relaxed) + count;
 
@@ -66,7 +69,7 @@ void mark_steps(wire::StepSource source, std::int64_t count) {
   if (!lock || (!first && step < g_steps.next_step && now < g_steps.next_time_ns)) return;
   measure({.step = step, .time_ns = now, .source = source});
   g_steps.next_step = step + 1 + (step / kDensity);
-  g_steps.next_time_ns = now + (kTimeOverCost * (wire::now_ns() - now));
+  g_steps.next_time_ns = now + std::max(kShortestPause, kTimeOverCost * (wire::now_ns() - now));
 }
 
 void reset_steps() { wipe(g_steps); }

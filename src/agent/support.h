@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <elf.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -90,6 +91,19 @@ bool look_up(void* handle, const char* name, Pointer& result) {
   result = reinterpret_cast<Pointer>(dlsym(handle, name));
   if (result == nullptr) dlerror();  // the job must not find our error there
   return result != nullptr;
+}
+
+// Whether the executable defines `name` itself, and so comes before any preloaded library. One
+// that only takes the function's address has a stub for it, which is no definition. Not for hooks.
+inline bool is_defined_before_agent(const char* name) {
+  void* first = nullptr;
+  Dl_info agent{};
+  Dl_info owner{};
+  void* symbol = nullptr;
+  return look_up(RTLD_DEFAULT, name, first) &&
+         dladdr(reinterpret_cast<void*>(&is_defined_before_agent), &agent) != 0 &&
+         dladdr1(first, &owner, &symbol, RTLD_DL_SYMENT) != 0 && owner.dli_fbase != agent.dli_fbase &&
+         symbol != nullptr && static_cast<const Elf64_Sym*>(symbol)->st_shndx != SHN_UNDEF;
 }
 
 // The load address of the module that holds `code`, or 0.

@@ -238,14 +238,25 @@ std::vector<model::Change> AgentFeed::baseline() const {
   return changes;
 }
 
+// A countdown drawn while the class was busy could outlast many steps.
+void AgentFeed::restart_countdowns(unsigned size_class) {
+  for (unsigned slot = 0; slot < segment_->slots_in_use(); ++slot) {
+    segment_->threads[slot].cells[size_class].consider_next_allocation();
+  }
+}
+
+void AgentFeed::enter(wire::Phase phase) {
+  if (phase <= phase_) return;
+  phase_ = phase;
+  if (segment_->phase.load() < phase) segment_->phase.store(phase);
+  for (unsigned size_class = 0; size_class < wire::kClassCount; ++size_class) restart_countdowns(size_class);
+}
+
 void AgentFeed::apply(const control::Focus& focus) {
+  if (phase_ == wire::Phase::kSettingUp) return;
   for (unsigned size_class = 0; size_class < wire::kClassCount; ++size_class) {
-    if (segment_->focus[size_class].exchange(focus[size_class]) != 0 || focus[size_class] == 0) {
-      continue;
-    }
-    // A countdown drawn while the class was busy could outlast many steps.
-    for (unsigned slot = 0; slot < segment_->slots_in_use(); ++slot) {
-      segment_->threads[slot].cells[size_class].consider_next_allocation();
+    if (segment_->focus[size_class].exchange(focus[size_class]) == 0 && focus[size_class] > 0) {
+      restart_countdowns(size_class);
     }
   }
   segment_->audit_wanted.store(std::ranges::max(focus) > 0);

@@ -48,6 +48,7 @@ class AgentFeed {
   // The fixed gauges at the last measurement, as changes from zero.
   [[nodiscard]] std::vector<model::Change> baseline() const;
 
+  void enter(wire::Phase phase);
   void apply(const control::Focus& focus);
 
  private:
@@ -73,6 +74,7 @@ class AgentFeed {
   Catalog::Place place_of(std::uint64_t frame);
   std::optional<model::Id> site_of(Slot& slot);
   void report(Slot& slot);
+  void restart_countdowns(unsigned size_class);
   Measurement measure(const wire::Levels& levels);
 
   int pid_;
@@ -90,6 +92,7 @@ class AgentFeed {
   std::optional<std::int64_t> first_miscount_;
   std::uint64_t lost_releases_ = 0;
   bool catalog_full_ = false;
+  wire::Phase phase_ = wire::Phase::kSettingUp;
 };
 
 }  // namespace ebbline::collector

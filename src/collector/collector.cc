@@ -122,7 +122,7 @@ class Collector {
     save_if_due();
     const bool quick = tree_.needs_quick_ticks() || now() < model::kSecond / 4;
     const Microseconds interval =
-        std::clamp<Microseconds>(now() / (quick ? 1000 : 100), 1000, 25'000);
+        std::clamp<Microseconds>(now() / (quick ? 1000 : 50), 1000, quick ? 25'000 : 100'000);
     // Output and new processes cut the interval short, but not this pause, which caps our CPU.
     const Microseconds pause = std::clamp<Microseconds>(20 * tick_cost, 200, interval);
 

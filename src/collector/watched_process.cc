@@ -14,8 +14,10 @@ namespace {
 
 constexpr std::size_t kMostTimelines = 8;
 constexpr std::size_t kFewestUsefulPoints = 8;
+// A job that shows no steps by then may have none.
+constexpr model::Microseconds kLongestSetUp = 3 * model::kSecond;
 // Stacks from a run's first seconds are mostly imports, and naming them is most of our work.
-constexpr std::size_t kSecondsPointsBeforeNaming = std::size_t{4} * model::kSecondsClockRate;
+constexpr std::size_t kSetUpPoints = std::size_t{4} * model::kSecondsClockRate;
 
 std::optional<std::int64_t> anonymous_resident_bytes(const Descriptor& statm) {
   std::array<char, 128> text{};
@@ -108,11 +110,14 @@ void WatchedProcess::drain(Clocks& clocks, RunStart start) {
 void WatchedProcess::measure(const Clocks& clocks, std::span<const model::Id> followed,
                              model::Microseconds now) {
   if (!feed_) return;
+  if (now - info_.start_time > kLongestSetUp) feed_->enter(wire::Phase::kWithoutSteps);
   const Measurement measurement = feed_->measure_now();
   take(measurement);
   for (const model::Id clock : followed) {
     const std::int64_t steps = clocks.all().at(clock).steps;
-    if (steps > 0) timeline(clock).observe(steps, now, measurement.live);
+    if (steps == 0) continue;
+    timeline(clock).observe(steps, now, measurement.live);
+    if (clock != Clocks::kSeconds || own_clock_) feed_->enter(wire::Phase::kStepping);
   }
 }
 
@@ -132,9 +137,9 @@ void WatchedProcess::refocus() {
   }
   if (const auto seconds = timelines_.find(Clocks::kSeconds); seconds != timelines_.end()) {
     const auto timed = seconds->second.points();
-    if (!timed.empty() && !own_clock_ &&
-        (points.empty() || timed.back().time > 2 * points.back().time)) {
-      points = timed;
+    // The first seconds are left out, or imports would keep every class in focus.
+    if (timed.size() > kSetUpPoints && !own_clock_ && (points.empty() || timed.back().time > 2 * points.back().time)) {
+      points = timed.subspan(kSetUpPoints - model::kSecondsClockRate);
     }
   }
   if (points.empty() || std::exchange(focused_at_, points.back().time) == points.back().time)
@@ -156,7 +161,7 @@ void WatchedProcess::publish_sites(Catalog& catalog, const Clocks& clocks, bool 
     const auto points = timeline.points();
     bool from_start = false;
     if (clock == Clocks::kSeconds) {
-      const bool wanted = timed_by_seconds && points.size() >= kSecondsPointsBeforeNaming;
+      const bool wanted = timed_by_seconds && points.size() >= kSetUpPoints;
       from_start = !std::exchange(seconds_published_, wanted);
       if (!wanted) continue;
     }

@@ -42,6 +42,12 @@ enum class Limitation : std::uint8_t {
   
 };
 
+enum class Phase : std::uint8_t {
+  kSettingUp,
+  kWithoutSteps,  // the set-up has lasted so long that it may be the job itself
+  kStepping,
+};
+
 struct Segment {
   std::uint64_t magic;
   std::int64_t start_ns;
@@ -60,6 +66,7 @@ struct Segment {
   // Written by the collector: stacks a second for each class, where 0 means the idle rate.
   alignas(64) std::array<std::atomic<std::uint16_t>, kClassCount> focus;
   std::atomic<bool> audit_wanted;
+  std::atomic<Phase> phase;  // the agent too may advance it, to kStepping
 
   Ring ring;
   std::array<ThreadCounts, kThreadSlots> threads;

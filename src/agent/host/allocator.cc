@@ -30,7 +30,7 @@ struct {
 // The first malloc comes before any second thread, since creating a thread allocates.
 enum class Lookup : std::uint8_t { kNotYet, kRunning, kDone };
 Lookup g_lookup = Lookup::kNotYet;
-std::atomic<bool> g_hook_reached;
+
 
 // Serves dlsym while it looks for the real allocator. Its blocks are never reused.
 alignas(16) std::array<std::byte, 65536> g_bootstrap;
@@ -67,13 +67,6 @@ bool find_next_allocator() {
 
 bool on_glibc() { return g_process.mode.load(std::memory_order_acquire) == Mode::kGlibc; }
 
-// What malloc_usable_size returns, read from the chunk's header to save the call.
-// Bit 1 marks a chunk with a mapping of its own, which has one more word of overhead.
-std::size_t glibc_usable_size(const void* block) {
-  const auto header = load<std::size_t>(address_of(block) - sizeof(std::size_t));
-  return (header & ~std::size_t{7}) - 8 - ((header & 2) << 2);
-}
-
 std::size_t usable_size(void* block) {
   return on_glibc() ? glibc_usable_size(block) : g_next.usable_size(block);
 }
@@ -89,10 +82,7 @@ auto call_allocator(Call call) {
 template <typename Call>
 [[gnu::noinline]] void* allocate_generally(std::size_t size, Call call) {
   if (!find_next_allocator()) return bootstrap_allocate(size);
-  if (!counting()) {
-    if (!g_hook_reached.load(std::memory_order_relaxed)) g_hook_reached = true;
-    return call();
-  }
+  if (!counting()) return call();
   void* block = call_allocator(call);
   if (block != nullptr) {
     const std::size_t usable = usable_size(block);
@@ -107,23 +97,7 @@ template <typename Call>
   if (!on_glibc()) [[unlikely]] {
     return allocate_generally(size, call);
   }
-  void* block = call();
-  if (block != nullptr) [[likely]] {
-    const std::size_t usable = glibc_usable_size(block);
-    count_allocation(block, wire::malloc_class(usable), usable);
-  }
-  return block;
-}
-
-[[gnu::noinline]] void free_generally(void* block) {
-  if (from_bootstrap(block) || !find_next_allocator()) return;
-  if (!counting()) {
-    g_next.free(block);
-    return;
-  }
-  const std::size_t usable = usable_size(block);
-  count_free(block, wire::malloc_class(usable), usable);
-  call_allocator([=] { g_next.free(block); });
+  return count_glibc_block(call());
 }
 
 void* counted_realloc(void* block, std::size_t size) {
@@ -157,23 +131,15 @@ void* counted_realloc(void* block, std::size_t size) {
 }  // namespace
 
 Mode inspect_allocator() {
-  find_next_allocator();
-  // An executable's own malloc comes before any preloaded one. Only a call can tell: comparing
-  // addresses is misled by an executable that merely takes malloc's.
-  decltype(&::malloc) first_malloc = nullptr;
-  decltype(&::free) first_free = nullptr;
-  g_hook_reached = false;
-  if (look_up(RTLD_DEFAULT, "malloc", first_malloc) && look_up(RTLD_DEFAULT, "free", first_free)) {
-    first_free(first_malloc(1));
-  }
-  if (!g_hook_reached || module_of(g_next.usable_size) != allocator_module()) {
+  const std::uintptr_t allocator = allocator_module();
+  if (is_defined_before_agent("malloc") || module_of(g_next.usable_size) != allocator) {
     return Mode::kMappingsOnly;
   }
-  return allocator_module() == module_of(&gnu_get_libc_version) ? Mode::kGlibc
+  return allocator == module_of(&gnu_get_libc_version) ? Mode::kGlibc
                                                                 : Mode::kOtherAllocator;
 }
 
-std::uintptr_t allocator_module() { return module_of(g_next.malloc); }
+std::uintptr_t allocator_module() { find_next_allocator();  return module_of(g_next.malloc); }
 
 void* counted_malloc(std::size_t size) noexcept {
   return allocate(size, [=] { return g_next.malloc(size); });
@@ -184,23 +150,36 @@ void* counted_memalign(std::size_t alignment, std::size_t size) noexcept {
 }
 
 void counted_free(void* block) noexcept {
-  if (block == nullptr) return;
-  if (!on_glibc() || from_bootstrap(block)) [[unlikely]] {
-    free_generally(block);
+  if (block == nullptr || from_bootstrap(block) || !find_next_allocator()) return;
+  if (!counting()) {
+    g_next.free(block);
     return;
   }
-  const std::size_t usable = glibc_usable_size(block);
+  const std::size_t usable = usable_size(block);
   count_free(block, wire::malloc_class(usable), usable);
-  g_next.free(block);
+  call_allocator([=] { g_next.free(block); });
+}
+
+void open_quick_path(QuickPath& path) {
+  // The quick free does not look out for bootstrap blocks.
+  if (g_bootstrap_used > 0) return;
+  path.allocate.store(g_next.malloc, std::memory_order_release);
+  path.release.store(g_next.free, std::memory_order_release);
 }
 
 extern "C" {
 
-[[gnu::flatten]] EBBLINE_EXPORT void* malloc(std::size_t size) noexcept {
-  return counted_malloc(size);
+EBBLINE_EXPORT void* malloc(std::size_t size) noexcept {
+  const auto quick = g_process.malloc_path.allocate.load(std::memory_order_acquire);
+  if (quick == nullptr) [[unlikely]] {
+    return counted_malloc(size);
+  }
+  return count_glibc_block(quick(size));
 }
 
-[[gnu::flatten]] EBBLINE_EXPORT void free(void* block) noexcept { counted_free(block); }
+EBBLINE_EXPORT void free(void* block) noexcept {
+  if (!free_quickly(g_process.malloc_path, block)) counted_free(block);
+}
 
 EBBLINE_EXPORT void free_sized(void* block, std::size_t /*size*/) noexcept { free(block); }
 

@@ -41,33 +41,23 @@ std::array<void*, kSymbols.size()> g_next;
 Operators inspect_operators() {
   void* runtime = nullptr;
   look_up(RTLD_NEXT, "_ZSt15get_new_handlerv", runtime);
-  free(malloc(1));  // another library's constructor can bring us here before any malloc
-  const std::uintptr_t agent = module_of(&inspect_operators);
-  bool replaced = false;
+  // The standard operators call the executable's own malloc, if it has one, and ours would not.
+  bool replaced = is_defined_before_agent("malloc");
   for (std::size_t i = 0; i < kSymbols.size(); ++i) {
     // Without a C++ runtime in the global scope there is nothing to step aside for.
     if (runtime == nullptr || !look_up(RTLD_NEXT, kSymbols[i], g_next[i])) break;
-    void* first = nullptr;
-    look_up(RTLD_DEFAULT, kSymbols[i], first);
     const std::uintptr_t owner = module_of(g_next[i]);
-    replaced |=
-        module_of(first) != agent || (owner != module_of(runtime) && owner != allocator_module());
+    replaced |= is_defined_before_agent(kSymbols[i]) ||
+                (owner != module_of(runtime) && owner != allocator_module());
   }
   return replaced ? Operators::kReplaced : Operators::kStandard;
 }
 
-[[gnu::noinline]] bool steps_aside_slowly(std::size_t index) {
-  prepare_new_hooks();
-  return g_operators == Operators::kReplaced && g_next[index] != nullptr;
-}
-
-bool steps_aside(std::size_t index) {
-  return g_operators != Operators::kStandard && steps_aside_slowly(index);
-}
+bool steps_aside(std::size_t index) { return !operators_are_standard() && g_next[index] != nullptr; }
 
 // The operator that `caller` would be bound to without us. It calls the new-handler and throws.
 // Python loads the C++ runtime outside the global scope, where RTLD_NEXT cannot find it.
-[[gnu::cold]] void* operator_of(const void* caller, std::size_t index) {
+[[gnu::cold, gnu::noinline]] void* operator_of(const void* caller, std::size_t index) {
   if (g_next[index] != nullptr) return g_next[index];
   Dl_info module{};
   dladdr(caller, &module);
@@ -89,37 +79,51 @@ void* allocate(std::size_t size, std::align_val_t alignment,
   return counted_memalign(static_cast<std::size_t>(alignment), size);
 }
 
-template <std::size_t kIndex, typename... Arguments>
-[[gnu::always_inline]] inline void* new_block(Arguments... arguments) {
-  if (!steps_aside(kIndex)) [[likely]] {
+template <typename... Arguments>
+[[gnu::noinline]] void* new_generally(std::size_t index, const void* caller, Arguments... arguments) {
+  if (!steps_aside(index)) {
     if (void* block = allocate(arguments...)) return block;
   }
-  void* next = operator_of(__builtin_return_address(0), kIndex);
+  void* next = operator_of(caller, index);
   if (next != nullptr) return reinterpret_cast<void* (*)(Arguments...)>(next)(arguments...);
   // With no C++ runtime in the process, nothing could have caught the exception.
   if constexpr (!(std::is_reference_v<Arguments> || ...)) std::abort();
   return nullptr;
 }
 
-template <std::size_t kIndex, typename... Arguments>
-[[gnu::always_inline]] inline void delete_block(void* block, Arguments... arguments) {
-  if (steps_aside(kIndex)) [[unlikely]] {
-    reinterpret_cast<void (*)(void*, Arguments...)>(g_next[kIndex])(block, arguments...);
+template <std::size_t kIndex, typename... Rest>
+[[gnu::always_inline]] inline void* new_block(std::size_t size, Rest... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    if (const auto quick = g_process.new_path.allocate.load(std::memory_order_acquire)) [[likely]] {
+      if (void* block = count_glibc_block(quick(size))) [[likely]] {
+        return block;
+      }
+    }
+  }
+  return new_generally<std::size_t, Rest...>(kIndex, __builtin_return_address(0), size, rest...);
+}
+
+template <typename... Arguments>
+[[gnu::noinline]] void delete_generally(std::size_t index, void* block, Arguments... arguments) {
+  if (steps_aside(index)) {
+    reinterpret_cast<void (*)(void*, Arguments...)>(g_next[index])(block, arguments...);
   } else {
     counted_free(block);
   }
 }
 
+template <std::size_t kIndex, typename... Arguments>
+[[gnu::always_inline]] inline void delete_block(void* block, Arguments... arguments) {
+  if (!free_quickly(g_process.new_path, block)) {
+    delete_generally<Arguments...>(kIndex, block, arguments...);
+  }
+}
+
 }  // namespace
 
-void prepare_new_hooks() {
-  if (g_operators != Operators::kUnknown) return;
-  // The standard operators call the executable's own malloc, if it has one, and ours would not.
-  void* first_malloc = nullptr;
-  look_up(RTLD_DEFAULT, "malloc", first_malloc);
-  const Operators operators = inspect_operators();
-  g_operators =
-      module_of(first_malloc) == module_of(&prepare_new_hooks) ? operators : Operators::kReplaced;
+bool operators_are_standard() {
+  if (g_operators == Operators::kUnknown) g_operators = inspect_operators();
+  return g_operators == Operators::kStandard;
 }
 
 }  // namespace ebbline::agent
@@ -133,12 +137,12 @@ using Nothrow = const std::nothrow_t&;
 // clang-format off
 EBBLINE_EXPORT void* operator new(Size n) { return new_block<0>(n); }
 EBBLINE_EXPORT void* operator new[](Size n) { return new_block<1>(n); }
-EBBLINE_EXPORT void* operator new(Size n, Nothrow t) noexcept { return new_block<2, Size, Nothrow>(n, t); }
-EBBLINE_EXPORT void* operator new[](Size n, Nothrow t) noexcept { return new_block<3, Size, Nothrow>(n, t); }
+EBBLINE_EXPORT void* operator new(Size n, Nothrow t) noexcept { return new_block<2, Nothrow>(n, t); }
+EBBLINE_EXPORT void* operator new[](Size n, Nothrow t) noexcept { return new_block<3, Nothrow>(n, t); }
 EBBLINE_EXPORT void* operator new(Size n, Align a) { return new_block<4>(n, a); }
 EBBLINE_EXPORT void* operator new[](Size n, Align a) { return new_block<5>(n, a); }
-EBBLINE_EXPORT void* operator new(Size n, Align a, Nothrow t) noexcept { return new_block<6, Size, Align, Nothrow>(n, a, t); }
-EBBLINE_EXPORT void* operator new[](Size n, Align a, Nothrow t) noexcept { return new_block<7, Size, Align, Nothrow>(n, a, t); }
+EBBLINE_EXPORT void* operator new(Size n, Align a, Nothrow t) noexcept { return new_block<6, Align, Nothrow>(n, a, t); }
+EBBLINE_EXPORT void* operator new[](Size n, Align a, Nothrow t) noexcept { return new_block<7, Align, Nothrow>(n, a, t); }
 EBBLINE_EXPORT void operator delete(void* p) noexcept { delete_block<8>(p); }
 EBBLINE_EXPORT void operator delete[](void* p) noexcept { delete_block<9>(p); }
 EBBLINE_EXPORT void operator delete(void* p, Size n) noexcept { delete_block<10>(p, n); }

@@ -3,6 +3,7 @@
 
 namespace ebbline::agent {
 
-void prepare_new_hooks();
+// Whether no one has replaced new or delete. The first call is not for hooks.
+bool operators_are_standard();
 
 }  // namespace ebbline::agent

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 
-#include "agent/session.h"
+
 
 namespace ebbline::agent {
 
-constinit std::array<std::atomic<std::uint8_t>, 1 << kFilterBits> g_sample_filter{};
+
 
 namespace {
 
@@ -23,7 +23,8 @@ struct alignas(64) Bucket {
   std::array<std::atomic<std::uint64_t>, kWays> payloads;
 };
 
-std::array<Bucket, 1 << kBucketBits> g_buckets;
+constinit std::array<Bucket, 1 << kBucketBits> g_buckets{};
+constinit FilterCounts g_filter{};
 
 Bucket& bucket_of(std::uintptr_t address) {
   return g_buckets[mix(0, address) >> (64 - kBucketBits)];
@@ -38,8 +39,7 @@ std::uint64_t remove(Bucket& bucket, unsigned way) {
   // Acquire: pairs with insert_sample(), so that the address read below belongs to this payload.
   const std::uint64_t payload = bucket.payloads[way].exchange(0, std::memory_order_acquire);
   if (payload == 0) return 0;
-  filter_entry(bucket.addresses[way].load(std::memory_order_relaxed))
-      .fetch_sub(1, std::memory_order_relaxed);
+  g_filter.remove(bucket.addresses[way].load(std::memory_order_relaxed), g_process.sampled);
   bucket.addresses[way].store(0, std::memory_order_release);
   change_site(site_of(payload), -static_cast<std::int64_t>(weight_of(payload)), -1);
   return weight_of(payload);
@@ -76,24 +76,33 @@ void insert_sample(const void* block, SiteRef site, std::uint64_t weight_bytes) 
   
   if (find_way(bucket, 0) == kWays) fold_lightest(bucket);
   const unsigned way = find_way(bucket, 0);
-  if (way == kWays || filter_entry(address).load(std::memory_order_relaxed) == UINT8_MAX) {
+  if (way == kWays || !g_filter.add(address, g_process.sampled)) {
     return;
   }
   const std::uint64_t weight = std::clamp<std::uint64_t>(weight_bytes, 1, kMaxWeight);
   change_site(site, static_cast<std::int64_t>(weight), 1);
-  filter_entry(address).fetch_add(1, std::memory_order_relaxed);
+  
   bucket.addresses[way].store(address, std::memory_order_relaxed);
   bucket.payloads[way].store((weight << kSiteBits) | (std::uint64_t{site.generation} << 16) | site.slot, std::memory_order_release);
 }
 
 bool retire_sample(const void* block) {
+  if (g_filter.at(address_of(block)) == 0) return false;
   Bucket& bucket = bucket_of(address_of(block));
   const unsigned way = find_way(bucket, address_of(block));
   return way < kWays && remove(bucket, way) != 0;
 }
 
+void retire_all_samples() {
+  for (Bucket& bucket : g_buckets) {
+    for (unsigned way = 0; way < kWays; ++way) {
+      if (bucket.payloads[way].load(std::memory_order_relaxed) != 0) remove(bucket, way);
+    }
+  }
+}
+
 void reset_live_table() {
-  wipe(g_sample_filter);
+  wipe(g_filter);
   wipe(g_buckets);
 }
 

@@ -30,6 +30,7 @@ constexpr float kMaxDebt = 26;
 // Most allocations of a busy class are passed over by the countdown, without a call.
 constexpr std::uint64_t kVisitsPerCapture = 8;
 constexpr std::uint64_t kMaxStride = 512;
+constexpr std::int16_t kSetUpStride = 128;
 
 struct Account {
   std::atomic<float> debt;
@@ -38,6 +39,7 @@ struct Account {
 
 std::array<Account, wire::kClassCount> g_accounts;
 std::atomic<bool> g_capture_lock;
+std::atomic<bool> g_stepping;
 
 // Reads race with the writer under the lock. A torn pair gives another probability, which is
 // harmless because the weight follows it.
@@ -87,6 +89,16 @@ void record_block(const void* block, unsigned size_class, std::uint64_t weight_b
 void consider_block(const void* block, unsigned size_class, std::size_t size,
                     wire::ClassCell& cell) {
   const KeepErrno keep_errno;
+  if (g_runtime != nullptr) g_runtime->poll();
+  const wire::Phase phase = g_segment->phase.load(std::memory_order_relaxed);
+  if (phase == wire::Phase::kStepping && !g_stepping.load(std::memory_order_relaxed)) begin_stepping();
+  // A runtime's imports make millions of small blocks that nobody will ask about, and walking
+  // their stacks would page in the unwind tables of every library.
+  if (g_runtime != nullptr && !wire::is_large_class(size_class) && phase == wire::Phase::kSettingUp) {
+    cell.stride.store(kSetUpStride, std::memory_order_relaxed);
+    cell.countdown.store(kSetUpStride, std::memory_order_relaxed);
+    return;
+  }
   Budget budget(size_class);
   const std::uint64_t stood_for =
       std::clamp<std::uint64_t>(cell.stride.load(std::memory_order_relaxed), 1, kMaxStride);
@@ -96,7 +108,6 @@ void consider_block(const void* block, unsigned size_class, std::size_t size,
   // Random, so that the countdown cannot fall in step with the job's own pattern.
   cell.countdown.store(static_cast<std::int16_t>(1 + (next_random() % ((2 * stride) - 1))),
                        std::memory_order_relaxed);
-  if (g_runtime != nullptr) g_runtime->poll();
 
   const std::uint64_t weight = std::max(budget.period(), stood_for);
   if (!one_in(weight / stood_for)) return;
@@ -125,7 +136,12 @@ MappingSite sample_mapping() {
   return {.slot = site ? site->slot : wire::kNoSite, .weight = budget.period()};
 }
 
-void renew_sampling_credit() {
+void begin_stepping() {
+  g_segment->phase.store(wire::Phase::kStepping, std::memory_order_relaxed);
+  const TryLock lock(g_capture_lock);
+  if (!lock || g_stepping.exchange(true)) return;
+  // What the set-up keeps is no step's doing, and each live sample makes frees a little dearer.
+  retire_all_samples();
   for (Account& account : g_accounts) account.as_of_ns.store(0, std::memory_order_relaxed);
   if (g_thread.counts == nullptr) return;
   for (wire::ClassCell& cell : g_thread.counts->cells) cell.consider_next_allocation();
@@ -142,6 +158,7 @@ void wait_for_capture() {
 
 void reset_sampler() {
   g_capture_lock.store(false);  // its holder may be a thread that the fork left behind
+  g_stepping.store(false);
   wipe(g_accounts);
   reset_live_table();
   reset_site_table();

@@ -9,7 +9,7 @@
 namespace ebbline::agent {
 
 // Called when a cell's countdown has run out. Draws the next one, and may take a stack.
-[[gnu::cold]] void consider_block(const void* block, unsigned size_class, std::size_t size,
+[[gnu::cold, gnu::noinline]] void consider_block(const void* block, unsigned size_class, std::size_t size,
                                   wire::ClassCell& cell);
 
 // Takes the stack of a block that stands for `weight` blocks of its class.
@@ -22,8 +22,8 @@ struct MappingSite {
 
 MappingSite sample_mapping();
 
-// Forgives what the job's set-up has spent, so that its first steps are sampled densely.
-void renew_sampling_credit();
+// Ends the job's set-up and forgives what it has spent, so that the first steps are sampled densely.
+void begin_stepping();
 
 // Otherwise done with each capture.
 void refresh_runtime();

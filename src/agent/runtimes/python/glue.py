@@ -28,13 +28,17 @@ class OptimizerSteps:
 
     def __init__(self, torch: object) -> None:
         self.torch = torch
+        self.is_compiling: Callable[[], bool] | None = None
         self.leader: Callable[[], object] = lambda: None
         self.rivals: dict[int, int] = {}
 
+    def find_is_compiling(self) -> "Callable[[], bool]":
+        # torch.compiler arrives after torch.optim, and only from PyTorch 2.3.
+        return getattr(getattr(self.torch, "compiler", None), "is_compiling", bool)
+
     def after_step(self, optimizer: object, *_: object) -> None:
         # torch.compile traces this hook, and a call into the agent would break its graph.
-        is_compiling = getattr(getattr(self.torch, "compiler", None), "is_compiling", None)
-        if is_compiling is not None and is_compiling():
+        if (self.is_compiling or self.find_is_compiling())():
             return
         count = 1
         leader = self.leader()
@@ -43,6 +47,7 @@ class OptimizerSteps:
             if leader is not None and count < TAKEOVER_STEPS:
                 return
             self.leader = _weakref.ref(optimizer)
+            self.is_compiling = self.find_is_compiling()
         self.rivals.clear()
         mark_steps(count)
 

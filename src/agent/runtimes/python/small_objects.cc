@@ -68,10 +68,24 @@ struct Hooks {
     return moved;
   }
 
-  static void free(void* context, void* block) {
-    if (in_pool(block) && watching()) [[likely]] {
+  [[gnu::noinline]] static void free_generally(void* context, void* block) {
+    if (watching()) {
       const unsigned size_class = pool_class(block);
       count_free(block, size_class, wire::python_block_size(size_class));
+    }
+    g_next[kDomain].free(context, block);
+  }
+
+  // Every exit is a tail call, so the usual path saves no registers.
+  static void free(void* context, void* block) {
+    if (in_pool(block)) [[likely]] {
+      wire::ThreadCounts* counts = g_thread.counts;
+      if (counts == nullptr || may_be_sampled(block) || g_process.mode.load(std::memory_order_relaxed) <= Mode::kOff) [[unlikely]] {
+        free_generally(context, block);
+        return;
+      }
+      const unsigned size_class = pool_class(block);
+      count_release(*counts, size_class, wire::python_block_size(size_class));
     }
     g_next[kDomain].free(context, block);
   }
