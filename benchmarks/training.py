@@ -49,7 +49,9 @@ def make_step(name: str) -> Callable[[], None]:
     def step() -> None:
         optimizer.zero_grad()
         output = model(torch.randn(BATCH, *shape))
-        torch.autograd.backward(nn.functional.cross_entropy(output, torch.randint(CLASSES, (BATCH,))))
+        torch.autograd.backward(
+            nn.functional.cross_entropy(output, torch.randint(CLASSES, (BATCH,)))
+        )
         optimizer.step()
         if name == "leaking-mlp":
             kept.append(str(len(kept)))

@@ -10,7 +10,8 @@
 
 namespace ebbline::agent {
 
-[[gnu::noinline]] void count_without_slot(void* block, unsigned size_class, std::int64_t bytes, int blocks);
+[[gnu::noinline]] void count_without_slot(void* block, unsigned size_class, std::int64_t bytes,
+                                          int blocks);
 
 // Only the owning thread writes a cell, so a load and a store do, with no locked instruction.
 template <typename T, typename Change>
@@ -36,7 +37,8 @@ T bump(std::atomic<T>& counter, Change change) {
   }
 }
 
-[[gnu::always_inline]] inline void count_release(wire::ThreadCounts& counts, unsigned size_class, std::size_t size) {
+[[gnu::always_inline]] inline void count_release(wire::ThreadCounts& counts, unsigned size_class,
+                                                 std::size_t size) {
   wire::ClassCell& cell = counts.cells[size_class];
   bump(cell.bytes, -static_cast<std::int64_t>(size));
   bump(cell.blocks, -1);

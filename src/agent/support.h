@@ -102,8 +102,9 @@ inline bool is_defined_before_agent(const char* name) {
   void* symbol = nullptr;
   return look_up(RTLD_DEFAULT, name, first) &&
          dladdr(reinterpret_cast<void*>(&is_defined_before_agent), &agent) != 0 &&
-         dladdr1(first, &owner, &symbol, RTLD_DL_SYMENT) != 0 && owner.dli_fbase != agent.dli_fbase &&
-         symbol != nullptr && static_cast<const Elf64_Sym*>(symbol)->st_shndx != SHN_UNDEF;
+         dladdr1(first, &owner, &symbol, RTLD_DL_SYMENT) != 0 &&
+         owner.dli_fbase != agent.dli_fbase && symbol != nullptr &&
+         static_cast<const Elf64_Sym*>(symbol)->st_shndx != SHN_UNDEF;
 }
 
 // The load address of the module that holds `code`, or 0.

@@ -138,7 +138,8 @@ std::vector<Group> find_mistakes(const History& history, const ByClass& exact, S
 }
 
 // The exact counts of the classes that this group has to itself, if those are nearly all of it.
-std::optional<Series> exact_series(const History& history, const Group& group, const ByClass& exact, Span span) {
+std::optional<Series> exact_series(const History& history, const Group& group, const ByClass& exact,
+                                   Span span) {
   Series series = history.zeroes();
   double owned = 0;
   for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class) {
@@ -150,7 +151,9 @@ std::optional<Series> exact_series(const History& history, const Group& group, c
   // A buffer that grows enters its last class with one jump, which says nothing of its history.
   const Floor floor = history.floor_of(series);
   const Series rates = floor.window_rates(span, 8);
-  const bool moved_in = floor.level(span.first) == floor.level_at(floor.step(span.first) + (floor.length(span) / 8)) && std::ranges::max(rates) > 3 * median(rates);
+  const bool moved_in = floor.level(span.first) ==
+                            floor.level_at(floor.step(span.first) + (floor.length(span) / 8)) &&
+                        std::ranges::max(rates) > 3 * median(rates);
   return owned >= 0.97 * group.rate && !moved_in ? std::optional(series) : std::nullopt;
 }
 

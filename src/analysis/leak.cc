@@ -92,8 +92,8 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
   const Series resident = history.gauge(model::kResidentGauge);
   const Series& live = history.live();
   // Smaller amounts vanish in the allocator's free space.
-  if (finding.bytes >= 4 * model::kMiB && culprit.growth.rate >= all.rate / 2 && resident[span.first] > 0 &&
-      history.seconds(span.last) - history.seconds(span.first) > 0.25) {
+  if (finding.bytes >= 4 * model::kMiB && culprit.growth.rate >= all.rate / 2 &&
+      resident[span.first] > 0 && history.seconds(span.last) - history.seconds(span.first) > 0.25) {
     finding.evidence.push_back(fmt::format(
         "in pid {}, live bytes rose by {} and the kernel's resident count changed by {}",
         history.process().pid, format_bytes(live[span.last] - live[span.first]),

@@ -249,7 +249,8 @@ void AgentFeed::enter(wire::Phase phase) {
   if (phase <= phase_) return;
   phase_ = phase;
   if (segment_->phase.load() < phase) segment_->phase.store(phase);
-  for (unsigned size_class = 0; size_class < wire::kClassCount; ++size_class) restart_countdowns(size_class);
+  for (unsigned size_class = 0; size_class < wire::kClassCount; ++size_class)
+    restart_countdowns(size_class);
 }
 
 void AgentFeed::apply(const control::Focus& focus) {

@@ -138,7 +138,8 @@ void WatchedProcess::refocus() {
   if (const auto seconds = timelines_.find(Clocks::kSeconds); seconds != timelines_.end()) {
     const auto timed = seconds->second.points();
     // The first seconds are left out, or imports would keep every class in focus.
-    if (timed.size() > kSetUpPoints && !own_clock_ && (points.empty() || timed.back().time > 2 * points.back().time)) {
+    if (timed.size() > kSetUpPoints && !own_clock_ &&
+        (points.empty() || timed.back().time > 2 * points.back().time)) {
       points = timed.subspan(kSetUpPoints - model::kSecondsClockRate);
     }
   }

@@ -6,7 +6,9 @@
 namespace ebbline::control {
 namespace {
 
-constexpr int kStacksPerSecond = 3000;
+constexpr int kStacksPerSecond = 1200;
+// Bytes between windows. Less than this is a block or two that happened to be live.
+constexpr std::int64_t kLeastRise = 128;
 constexpr std::size_t kWindows = 3;
 
 using Bytes = std::array<std::int64_t, model::kSizeClasses>;
@@ -32,8 +34,8 @@ void mark_rising(std::span<const model::Point> points, std::size_t span, Rising&
     }
   }
   for (std::size_t size_class = 0; size_class < rising.size(); ++size_class) {
-    rising[size_class] |= floors[0][size_class] > floors[1][size_class] &&
-                          floors[1][size_class] > floors[2][size_class];
+    rising[size_class] |= floors[0][size_class] >= floors[1][size_class] + kLeastRise &&
+                          floors[1][size_class] >= floors[2][size_class] + kLeastRise;
   }
 }
 

@@ -39,7 +39,7 @@ struct alignas(64) ThreadCounts {
 enum class Limitation : std::uint8_t {
   kOwnAllocator = 1,       // malloc does not reach the agent, or its sizes cannot be asked
   kUnsupportedPython = 2,  // no Python frames, small objects or optimizer steps
-  
+
 };
 
 enum class Phase : std::uint8_t {

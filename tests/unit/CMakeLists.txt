@@ -1,0 +1,11 @@
+find_package(GTest REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(unit_tests ${sources})
+target_compile_options(unit_tests PRIVATE -O1)
+target_link_libraries(unit_tests PRIVATE ebbline-analysis ebbline-collector GTest::gtest_main)
+
+# The end-to-end tests build these themselves, with several sets of flags. This target, which is
+# never built, gives clang-tidy their compile commands.
+file(GLOB programs CONFIGURE_DEPENDS ../programs/*.cc)
+add_library(test_programs OBJECT EXCLUDE_FROM_ALL ${programs})
+target_include_directories(test_programs PRIVATE ${PROJECT_SOURCE_DIR}/include)

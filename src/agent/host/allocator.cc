@@ -31,7 +31,6 @@ struct {
 enum class Lookup : std::uint8_t { kNotYet, kRunning, kDone };
 Lookup g_lookup = Lookup::kNotYet;
 
-
 // Serves dlsym while it looks for the real allocator. Its blocks are never reused.
 alignas(16) std::array<std::byte, 65536> g_bootstrap;
 std::size_t g_bootstrap_used;
@@ -135,11 +134,13 @@ Mode inspect_allocator() {
   if (is_defined_before_agent("malloc") || module_of(g_next.usable_size) != allocator) {
     return Mode::kMappingsOnly;
   }
-  return allocator == module_of(&gnu_get_libc_version) ? Mode::kGlibc
-                                                                : Mode::kOtherAllocator;
+  return allocator == module_of(&gnu_get_libc_version) ? Mode::kGlibc : Mode::kOtherAllocator;
 }
 
-std::uintptr_t allocator_module() { find_next_allocator();  return module_of(g_next.malloc); }
+std::uintptr_t allocator_module() {
+  find_next_allocator();
+  return module_of(g_next.malloc);
+}
 
 void* counted_malloc(std::size_t size) noexcept {
   return allocate(size, [=] { return g_next.malloc(size); });

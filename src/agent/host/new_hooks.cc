@@ -53,7 +53,9 @@ Operators inspect_operators() {
   return replaced ? Operators::kReplaced : Operators::kStandard;
 }
 
-bool steps_aside(std::size_t index) { return !operators_are_standard() && g_next[index] != nullptr; }
+bool steps_aside(std::size_t index) {
+  return !operators_are_standard() && g_next[index] != nullptr;
+}
 
 // The operator that `caller` would be bound to without us. It calls the new-handler and throws.
 // Python loads the C++ runtime outside the global scope, where RTLD_NEXT cannot find it.
@@ -80,7 +82,8 @@ void* allocate(std::size_t size, std::align_val_t alignment,
 }
 
 template <typename... Arguments>
-[[gnu::noinline]] void* new_generally(std::size_t index, const void* caller, Arguments... arguments) {
+[[gnu::noinline]] void* new_generally(std::size_t index, const void* caller,
+                                      Arguments... arguments) {
   if (!steps_aside(index)) {
     if (void* block = allocate(arguments...)) return block;
   }

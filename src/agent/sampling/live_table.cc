@@ -2,12 +2,7 @@
 
 #include <algorithm>
 
-
-
-
 namespace ebbline::agent {
-
-
 
 namespace {
 
@@ -16,8 +11,8 @@ constexpr unsigned kBucketBits = 12;
 constexpr unsigned kSiteBits = 24;
 constexpr std::uint64_t kMaxWeight = (1ULL << 40) - 1;
 
-// A payload is weight << kSiteBits | generation << 16 | slot. Whoever swaps it for zero owns the entry, and frees
-// it by zeroing the address. Entries are filled only under the sampler's lock.
+// A payload is weight << kSiteBits | generation << 16 | slot. Whoever swaps it for zero owns the
+// entry, and frees it by zeroing the address. Entries are filled only under the sampler's lock.
 struct alignas(64) Bucket {
   std::array<std::atomic<std::uintptr_t>, kWays> addresses;
   std::array<std::atomic<std::uint64_t>, kWays> payloads;
@@ -31,7 +26,8 @@ Bucket& bucket_of(std::uintptr_t address) {
 }
 std::uint64_t weight_of(std::uint64_t payload) { return payload >> kSiteBits; }
 SiteRef site_of(std::uint64_t payload) {
-  return {.slot = static_cast<std::uint16_t>(payload), .generation = static_cast<std::uint8_t>(payload >> 16)};
+  return {.slot = static_cast<std::uint16_t>(payload),
+          .generation = static_cast<std::uint8_t>(payload >> 16)};
 }
 
 // Returns the weight that the entry had, or 0 if another thread took it first.
@@ -73,7 +69,7 @@ void insert_sample(const void* block, SiteRef site, std::uint64_t weight_bytes) 
   if (retire_sample(block)) g_segment->missed_frees.fetch_add(1, std::memory_order_relaxed);
   const std::uintptr_t address = address_of(block);
   Bucket& bucket = bucket_of(address);
-  
+
   if (find_way(bucket, 0) == kWays) fold_lightest(bucket);
   const unsigned way = find_way(bucket, 0);
   if (way == kWays || !g_filter.add(address, g_process.sampled)) {
@@ -81,9 +77,11 @@ void insert_sample(const void* block, SiteRef site, std::uint64_t weight_bytes) 
   }
   const std::uint64_t weight = std::clamp<std::uint64_t>(weight_bytes, 1, kMaxWeight);
   change_site(site, static_cast<std::int64_t>(weight), 1);
-  
+
   bucket.addresses[way].store(address, std::memory_order_relaxed);
-  bucket.payloads[way].store((weight << kSiteBits) | (std::uint64_t{site.generation} << 16) | site.slot, std::memory_order_release);
+  bucket.payloads[way].store(
+      (weight << kSiteBits) | (std::uint64_t{site.generation} << 16) | site.slot,
+      std::memory_order_release);
 }
 
 bool retire_sample(const void* block) {

@@ -8,8 +8,6 @@
 
 namespace ebbline::agent {
 
-
-
 inline bool may_be_sampled(const void* block) { return g_process.sampled.covers(block); }
 
 // Call under the sampler's lock.

@@ -38,7 +38,8 @@ class FilterCounts {
  public:
   [[nodiscard]] std::uint8_t at(std::uintptr_t address) const {
     const std::uint32_t cell = filter_cell(address);
-    return static_cast<std::uint8_t>(words_[cell / 8].load(std::memory_order_relaxed) >> (cell % 8 * 8));
+    return static_cast<std::uint8_t>(words_[cell / 8].load(std::memory_order_relaxed) >>
+                                     (cell % 8 * 8));
   }
 
   // Returns false if the cell is full. Only one thread may add at a time.

@@ -91,10 +91,12 @@ void consider_block(const void* block, unsigned size_class, std::size_t size,
   const KeepErrno keep_errno;
   if (g_runtime != nullptr) g_runtime->poll();
   const wire::Phase phase = g_segment->phase.load(std::memory_order_relaxed);
-  if (phase == wire::Phase::kStepping && !g_stepping.load(std::memory_order_relaxed)) begin_stepping();
+  if (phase == wire::Phase::kStepping && !g_stepping.load(std::memory_order_relaxed))
+    begin_stepping();
   // A runtime's imports make millions of small blocks that nobody will ask about, and walking
   // their stacks would page in the unwind tables of every library.
-  if (g_runtime != nullptr && !wire::is_large_class(size_class) && phase == wire::Phase::kSettingUp) {
+  if (g_runtime != nullptr && !wire::is_large_class(size_class) &&
+      phase == wire::Phase::kSettingUp) {
     cell.stride.store(kSetUpStride, std::memory_order_relaxed);
     cell.countdown.store(kSetUpStride, std::memory_order_relaxed);
     return;

@@ -9,8 +9,8 @@
 namespace ebbline::agent {
 
 // Called when a cell's countdown has run out. Draws the next one, and may take a stack.
-[[gnu::cold, gnu::noinline]] void consider_block(const void* block, unsigned size_class, std::size_t size,
-                                  wire::ClassCell& cell);
+[[gnu::cold, gnu::noinline]] void consider_block(const void* block, unsigned size_class,
+                                                 std::size_t size, wire::ClassCell& cell);
 
 // Takes the stack of a block that stands for `weight` blocks of its class.
 void sample_block(const void* block, unsigned size_class, std::size_t size, std::uint64_t weight);
@@ -22,7 +22,8 @@ struct MappingSite {
 
 MappingSite sample_mapping();
 
-// Ends the job's set-up and forgives what it has spent, so that the first steps are sampled densely.
+// Ends the job's set-up and forgives what it has spent, so that the first steps are sampled
+// densely.
 void begin_stepping();
 
 // Otherwise done with each capture.

@@ -128,7 +128,8 @@ void poll() {
   if (g_api.add_pending_call(run_glue, nullptr) != 0) g_glue_requested.store(false);
 }
 
-constexpr Runtime kPython{.walk = walk_frames, .describe = describe_frame, .poll = poll, .refresh = count_idle_tuples};
+constexpr Runtime kPython{
+    .walk = walk_frames, .describe = describe_frame, .poll = poll, .refresh = count_idle_tuples};
 
 }  // namespace
 

@@ -40,7 +40,8 @@ inline bool in_pool(const void* block) {
 // Only for a block that is in a pool.
 inline unsigned pool_class(const void* block) {
   constexpr std::uintptr_t kSizeIndexInHeader = 36;
-  const auto index = load<std::uint32_t>((address_of(block) & ~(kPoolSize - 1)) + kSizeIndexInHeader);
+  const auto index =
+      load<std::uint32_t>((address_of(block) & ~(kPoolSize - 1)) + kSizeIndexInHeader);
   return wire::kFirstPythonClass + (index % wire::kPythonClasses);
 }
 

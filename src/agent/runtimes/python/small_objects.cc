@@ -27,6 +27,7 @@ struct ArenaAllocator {
 
 constexpr int kMemDomain = 1;
 constexpr int kObjectDomain = 2;
+constexpr std::size_t kLargestBlock = 512;
 
 void (*g_get_allocator)(int, Allocator*);
 void (*g_set_allocator)(int, Allocator*);
@@ -35,7 +36,7 @@ ArenaAllocator g_next_arenas;
 std::atomic<bool> g_has_arenas;
 std::atomic<bool> g_hook_reached;
 
-[[gnu::always_inline]] inline void* count_new(void* block) {
+[[gnu::noinline]] void* count_new(void* block) {
   if (in_pool(block) && watching()) [[likely]] {
     const unsigned size_class = pool_class(block);
     count_allocation(block, size_class, wire::python_block_size(size_class));
@@ -48,7 +49,16 @@ std::atomic<bool> g_hook_reached;
 template <int kDomain>
 struct Hooks {
   static void* malloc(void* context, std::size_t size) {
-    return count_new(g_next[kDomain].malloc(context, size));
+    void* block = g_next[kDomain].malloc(context, size);
+    // Plain pymalloc has no context, and there the size alone gives the class.
+    if (size - 1 >= kLargestBlock || context != nullptr || block == nullptr ||
+        !g_has_arenas.load(std::memory_order_relaxed) ||
+        g_process.mode.load(std::memory_order_acquire) <= Mode::kOff) [[unlikely]] {
+      return count_new(block);
+    }
+    const unsigned size_class = wire::kFirstPythonClass + static_cast<unsigned>((size - 1) / 16);
+    count_allocation(block, size_class, wire::python_block_size(size_class));
+    return block;
   }
 
   static void* calloc(void* context, std::size_t count, std::size_t size) {
@@ -80,7 +90,8 @@ struct Hooks {
   static void free(void* context, void* block) {
     if (in_pool(block)) [[likely]] {
       wire::ThreadCounts* counts = g_thread.counts;
-      if (counts == nullptr || may_be_sampled(block) || g_process.mode.load(std::memory_order_relaxed) <= Mode::kOff) [[unlikely]] {
+      if (counts == nullptr || may_be_sampled(block) ||
+          g_process.mode.load(std::memory_order_relaxed) <= Mode::kOff) [[unlikely]] {
         free_generally(context, block);
         return;
       }

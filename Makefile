@@ -1,0 +1,55 @@
+# Each target installs what it needs. Python environments live outside the checkout.
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ebbline
+TOOLS := $(CACHE)/env/bin
+CXX_FILES = $(shell find include src tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.c')
+ARCHITECTURE := $(shell uname -m)
+# The agent is tested under emulation for the architecture that this machine is not.
+CROSS_COMPILER := $(if $(filter x86_64,$(ARCHITECTURE)),g++-aarch64-linux-gnu)
+
+.PHONY: build deps demo develop test lint format bench wheel clean
+
+build: deps
+	cmake -S . -B build -G Ninja --log-level=WARNING
+	cmake --build build --target ebbline
+
+deps:
+	@scripts/install-packages $$(cat scripts/build-packages.txt) python3-venv
+
+demo: build
+	@scripts/make-environment $(CACHE)/demo examples/requirements.txt
+	build/bin/ebbline run --force -o build/demo.ebb -- $(CACHE)/demo/bin/python examples/leaky_training.py
+
+develop: deps
+	@scripts/install-packages $$(cat scripts/test-packages.txt) $(CROSS_COMPILER)
+	@scripts/make-environment $(CACHE)/env tests/requirements.txt
+	cmake -S . -B build -G Ninja --log-level=WARNING -DEBBLINE_DEVELOP=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+	cmake --build build
+
+test: develop
+	@scripts/install-pythons $(CACHE)
+	build/tests/unit/unit_tests --gtest_brief=1
+	EBBLINE_TEST_PYTHONS=$(CACHE) $(TOOLS)/pytest
+
+lint: develop
+	$(TOOLS)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(TOOLS)/ruff check
+	$(TOOLS)/ruff format --check
+	$(TOOLS)/mypy --cache-dir $(CACHE)/mypy
+	printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) $(TOOLS)/clang-tidy -p build --quiet
+
+format:
+	@scripts/make-environment $(CACHE)/env tests/requirements.txt
+	$(TOOLS)/clang-format -i $(CXX_FILES)
+	$(TOOLS)/ruff check --fix --exit-zero --quiet
+	$(TOOLS)/ruff format
+
+bench: develop
+	@scripts/install-packages heaptrack
+	$(TOOLS)/python benchmarks/bench.py $(BENCH)
+
+wheel: deps
+	@scripts/make-environment $(CACHE)/demo examples/requirements.txt
+	$(CACHE)/demo/bin/pip wheel --no-deps --wheel-dir dist .
+
+clean:
+	rm -rf build dist

@@ -1,0 +1,110 @@
+"""Runs the built `ebbline` as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests" / "programs"
+EBBLINE = str(ROOT / "build" / "bin" / "ebbline")
+AGENT = ROOT / "build" / "lib" / "ebbline" / "libebbline-agent.so"
+PYTHON = sys.executable
+TIMEOUT = 180
+
+# Buffered output, as jobs have by default.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+ENVIRONMENT["PYTHONPATH"] = str(ROOT / "python")
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return result
+
+
+def child_named(parent, name):
+    for child in Path(f"/proc/{parent}/task/{parent}/children").read_text().split():
+        if Path(f"/proc/{child}/comm").read_text().strip() == name:
+            return int(child)
+    return None
+
+
+def problems(report):
+    return [finding for finding in report["findings"] if finding["severity"] == "problem"]
+
+
+def source_of(frame):
+    return Path(frame["file"]).read_text().splitlines()[frame["line"] - 1]
+
+
+def assert_healthy(report):
+    assert (report["verdict"], problems(report), report["doubts"]) == ("healthy", [], [])
+
+
+def assert_leak(report, rate, tolerance=0.05, marker="LEAK"):
+    """The report's one problem is a leak of that rate, at the line whose comment is `marker`."""
+    assert report["verdict"] == "problem", report
+    found = problems(report)
+    assert len(found) == 1, [(leak["site"], leak["bytes_per_step"]) for leak in found]
+    leak = found[0]
+    assert (leak["cause"], leak["memory"]) == ("leak", "host")
+    assert leak["bytes_per_step"] == pytest.approx(rate, rel=tolerance)
+    if marker:
+        assert leak["site"] and source_of(leak["site"]).endswith(marker), leak["site"]
+    return leak
+
+
+class Workspace:
+    def __init__(self, folder):
+        self.folder = folder
+        self.recording = folder / "run.ebb"
+
+    def script(self, *parts, name="job.py"):
+        path = self.folder / name
+        path.write_text("".join(textwrap.dedent(part) for part in parts))
+        return str(path)
+
+    def command(self, *job, options=()):
+        return [EBBLINE, "run", "--force", "-o", str(self.recording), *options, "--", *job]
+
+    def execute(self, command, env=None, **settings):
+        if "stdout" not in settings:
+            settings["capture_output"] = True
+        settings.setdefault("text", True)
+        environment = ENVIRONMENT | (env or {})
+        return subprocess.run(
+            command, cwd=self.folder, env=environment, timeout=TIMEOUT, **settings
+        )
+
+    def ebbline(self, *arguments, **settings):
+        return self.execute([EBBLINE, *map(str, arguments)], **settings)
+
+    def run(self, *job, options=(), **settings):
+        return self.execute(self.command(*job, options=options), **settings)
+
+    def start(self, *job, **settings):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(
+            self.command(*job), cwd=self.folder, env=ENVIRONMENT, text=True, **(pipes | settings)
+        )
+
+    def report(self, recording=None):
+        result = self.ebbline("report", "--json", recording or self.recording)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def diagnose(self, *job, exit_code=0, **settings):
+        result = self.run(*job, **settings)
+        assert result.returncode == exit_code, result.stderr
+        return self.report()
+
+    def diagnose_python(self, *parts, python=PYTHON, **settings):
+        return self.diagnose(python, self.script(*parts), **settings)

@@ -1,0 +1,93 @@
+"""Each source of steps other than torch.optim."""
+
+import subprocess
+
+import pytest
+from harness import PYTHON, assert_healthy, assert_leak
+
+LOOP = """
+    import sys, time
+    from tqdm import tqdm
+    kept = []
+    for epoch in range(1, 4):
+        for batch in {batches}:
+            kept.append(bytes(2**20))  # LEAK
+            number = 30 * (epoch - 1) + batch + 1
+            {line}
+            time.sleep(0.01)
+"""
+
+
+def job(work, line="", batches="range(30)"):
+    return PYTHON, work.script(LOOP.format(line=line, batches=batches))
+
+
+@pytest.mark.parametrize(
+    ("line", "counter", "count"),
+    [
+        ("print(f'step {number}')", "step", 90),
+        ("print(f'Epoch {epoch}/3, batch {batch}', file=sys.stderr)", "batch", 90),
+        ("number % 5 or print(f'loss=0.3 global_step={number}')", "global_step", 90),
+    ],
+)
+def test_counters_in_the_output(work, line, counter, count):
+    report = work.diagnose(*job(work, line))
+    assert report["steps"] == {"count": count, "source": "output", "counter": counter}
+    assert_leak(report, 2**20)
+
+
+def test_progress_bars(work):
+    report = work.diagnose(*job(work, batches="tqdm(range(30), mininterval=0)"))
+    assert report["steps"] == {"count": 90, "source": "output", "counter": "progress bar of 30"}
+    assert_leak(report, 2**20)
+
+
+def test_a_regex_outranks_marked_steps(work):
+    line = "__import__('ebbline').step(); number % 2 or print('served', number // 2)"
+    for regex in ("^served", r"served (\d+)"):
+        report = work.diagnose(*job(work, line), options=["--step", regex])
+        assert (report["steps"]["source"], report["steps"]["count"]) == ("regex", 45)
+        assert_leak(report, 2**21)
+
+
+def test_a_regex_that_never_matches_is_reported(work):
+    report = work.diagnose(*job(work, "print('step', number)"), options=["--step", "absent"])
+    assert report["steps"]["source"] == "output"
+    assert "matched no line" in report["blind_spots"][0]
+
+
+@pytest.mark.parametrize("language", ["c", "python"])
+def test_output_to_a_file_is_followed_line_by_line(work, program, language):
+    command = (
+        [program("prints_steps.cc")]
+        if language == "c"
+        else job(work, "print('it', 'iter', number)")
+    )
+    with open(work.folder / "log", "w") as log:
+        assert_leak(work.diagnose(*command, stdout=log, stderr=subprocess.STDOUT), 2**20)
+
+
+def test_streams_can_be_left_alone(work):
+    script = (
+        "import os, sys; print('step 1\\nstep 2', os.fstat(1).st_ino, sys.stdout.line_buffering)"
+    )
+    with open(work.folder / "log", "w") as log:
+        report = work.diagnose(PYTHON, "-c", script, options=["--no-output-steps"], stdout=log)
+    assert (work.folder / "log").read_text().endswith(" False\n")
+    assert report["steps"]["source"] == "seconds"
+
+
+@pytest.mark.parametrize("leaks", [True, False])
+def test_seconds_where_there_are_no_steps(work, leaks):
+    report = work.diagnose_python(f"""
+        import asyncio, time
+        kept, start = [], time.monotonic()
+        for tick in range(600):
+            kept.append(bytes(10_000))  # LEAK
+            {leaks} or kept.clear()
+            time.sleep(max(0, start + tick / 100 - time.monotonic()))
+        kept.clear()
+        time.sleep(0.4)
+    """)
+    assert report["steps"]["source"] == "seconds"
+    assert_leak(report, 10**6) if leaks else assert_healthy(report)

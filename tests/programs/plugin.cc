@@ -1,0 +1,26 @@
+// A library to be loaded by a job.
+#include <cstdlib>
+#include <new>
+
+void* volatile g_block;
+
+extern "C" {
+
+void lose(std::size_t size) { g_block = std::malloc(size); }
+
+void release(void* block) { std::free(block); }
+
+int survives_failed_new(std::size_t size) {
+  static int handled = 0;
+  std::set_new_handler([] {
+    ++handled;
+    std::set_new_handler(nullptr);
+  });
+  try {
+    g_block = operator new(size);
+  } catch (const std::bad_alloc&) {
+    return static_cast<int>(handled == 1 && operator new(size, std::nothrow) == nullptr);
+  }
+  return 0;
+}
+}
