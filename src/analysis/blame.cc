@@ -60,6 +60,21 @@ std::vector<Frame> find_own_frames(const std::vector<Frame>& stack, const model:
   return own;
 }
 
+// CPython's attribute cache keeps up to 4,096 of the names that C code passes as strings.
+// PyTorch remembers the last 128 or so storages that it has shared between processes.
+bool fills_known_cache(const std::vector<Frame>& stack) {
+  constexpr std::array kLookups = {"PyObject_GetAttrString", "PyObject_HasAttrString",
+                                   "PyObject_GetOptionalAttrString", "PyObject_CallMethod",
+                                   "_PyObject_CallMethod"};
+  const auto managed = std::ranges::find_if(stack, &Frame::managed);
+  const auto near_top = stack.begin() + std::min<std::ptrdiff_t>(managed - stack.begin(), 4);
+  return std::any_of(
+             stack.begin(), near_top,
+             [&](const Frame& frame) { return starts_with_any(frame.function, kLookups); }) ||
+         (managed != stack.end() && model::is_installed(managed->file) &&
+          managed->file.find("/multiprocessing/") != std::string::npos);
+}
+
 std::string place_of(const Frame& frame) {
   return fmt::format("{}:{}:{}", frame.file.empty() ? frame.library : frame.file, frame.line,
                      frame.function);
@@ -98,7 +113,8 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
     blame.library = model::base_name(asker->library);
     blame.is_graph_node = starts_with_any(asker->function, kGraphBuilders);
   }
-  blame.key = key_of(blame, asker);
+  blame.fills_known_cache = fills_known_cache(blame.stack);
+  blame.key = key_of(blame, asker) + (blame.fills_known_cache ? " (cached)" : "");
   return blame;
 }
 

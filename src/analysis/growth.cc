@@ -89,7 +89,8 @@ Span undisturbed_part(const Floor& floor, Span span) {
   Series deviations;
   for (const double rate : rates) deviations.push_back(std::abs(rate - usual));
   std::ranges::sort(deviations);
-  const double tolerance = std::max(0.1 * usual, 6 * deviations[kWindows / 2 - 1]);
+  const double tolerance = std::max({0.1 * usual, 6 * deviations[(kWindows / 2) - 1],
+                                     2 * floor.noise(span) * kWindows / floor.length(span)});
   Span best{0, 0};
   for (std::size_t end = 1, start = 0; end <= kWindows; ++end) {
     if (std::abs(rates[end - 1] - usual) > tolerance) start = end;

@@ -26,8 +26,7 @@ History::History(const model::Recording& recording, const model::Timeline& timel
       process_(recording.processes.at(timeline.process)),
       clock_(recording.clocks.at(timeline.clock)),
       is_exact_(clock_.owner == timeline.process) {
-  const bool may_hold_teardown = !is_exact_ && process_.end_time &&
-                                 (clock_.owner || clock_.source == model::StepSource::kSeconds);
+  const bool may_hold_teardown = !is_exact_ && process_.end_time;
   const std::size_t count =
       may_hold_teardown ? points_before_teardown(timeline.points) : timeline.points.size();
   const double steps_per_unit =

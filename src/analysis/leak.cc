@@ -51,7 +51,9 @@ std::optional<Component> find_component(const History& history) {
   auto classes = rising_classes(history);
   if (!whole || !classes) return whole ? whole : classes;
   const Growth& total = whole->growth;
-  const bool total_is_clear = total.highest_rate - total.lowest_rate <= 0.2 * total.rate;
+  const Floor floor = history.floor_of(history.live());
+  const bool total_is_clear = total.highest_rate - total.lowest_rate <= 0.2 * total.rate ||
+                              floor.rise(total.measured) >= 30 * floor.noise(total.measured);
   return total_is_clear || total.lowest_rate > 1.1 * classes->growth.highest_rate ? whole : classes;
 }
 
@@ -72,6 +74,15 @@ bool is_miscounted(const History& history, const Culprit& culprit) {
   const double rate = miscount_rate(history, culprit.growth.whole).value_or(0);
   return rate >= 0.5 * culprit.growth.rate || !culprit.blame ||
          !find_lasting_growth(history.floor_of(culprit.samples));
+}
+
+// A run can end while bounded things are still filling. Past these sizes they are not that.
+bool is_warm_up(const History& history, const Culprit& culprit) {
+  const Span span = culprit.growth.whole;
+  const double bytes = culprit.growth.rate * (history.step(span.last) - history.step(span.first));
+  if (!culprit.blame) return bytes < 32 * model::kKiB;
+  if (culprit.blame->is_import && !history.is_exact()) return true;
+  return bytes < (culprit.blame->fills_known_cache ? 512 : 4) * model::kKiB;
 }
 
 std::string remedy_for(const Culprit& culprit) {
@@ -109,7 +120,7 @@ void find_leaks(const History& history, Results& results) {
   if (!component) return;
   for (const Culprit& culprit : attribute(history, component->classes, component->series,
                                           component->growth, find_lasting_growth)) {
-    if (!history.is_exact() && culprit.blame && culprit.blame->is_import) continue;
+    if (is_warm_up(history, culprit)) continue;
     if (is_miscounted(history, culprit)) {
       results.blind_spots.push_back(fmt::format(
           "in {}, some frees bypass the hooks, as those of a library loaded with RTLD_DEEPBIND do; "

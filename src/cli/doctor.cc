@@ -21,10 +21,10 @@ namespace fs = std::filesystem;
 
 constexpr const char* kPythonTrial = R"(
 import ctypes, importlib.util, sys
-kept = []
+kept, mark = [], ctypes.PyDLL(None).ebbline_step
 for _ in range(20):
-    kept.append([bytearray(100_000), str(kept.__sizeof__()) * 30])
-    ctypes.PyDLL(None).ebbline_step()
+    kept.append(bytearray(100_000))
+    mark()
 sys.exit(0 if importlib.util.find_spec("torch") else 3)
 )";
 constexpr int kNoTorchExitCode = 3;
@@ -90,8 +90,7 @@ void check_python() {
       return;
     }
     print("python", true,
-          "frames and small objects are seen in " +
-              trial.processes.at(stepper->second.owner.value_or(0)).executable);
+          "frames are seen in " + trial.processes.at(stepper->second.owner.value_or(0)).executable);
     const bool has_torch = trial.run.exit_code != kNoTorchExitCode;
     print("torch", has_torch,
           has_torch ? "installed there; steps come from torch.optim in PyTorch 2"

@@ -124,7 +124,7 @@ void AgentFeed::add_module(wire::Bytes body) {
   if (module.end <= module.start) return;
   const std::string build_id(reinterpret_cast<const char*>(module.build_id.data()),
                              std::min<std::size_t>(module.build_id_size, module.build_id.size()));
-  Binary* binary = catalog_.binary(pid_, take_text(body, module.path_size), build_id);
+  Binary* binary = catalog_.binary(pid_, module.start, take_text(body, module.path_size), build_id);
   const auto same = modules_.find(module.start);
   if (same != modules_.end() && same->second.binary == binary) return;
   // What lay at these addresses has been unloaded.

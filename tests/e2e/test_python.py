@@ -39,7 +39,7 @@ def test_frames_match_the_traceback_and_interleave(work, any_python):
     assert frames == json.loads((work.folder / "truth.json").read_text())
     names = [frame["function"] for frame in stack]
     assert names.index("<lambda>") < names.index("builtin_sorted") < names.index("__call__")
-    assert names[-1] == "_start"
+    assert "[truncated]" not in names and "__libc_start_main" in names
 
 
 def test_small_objects_are_counted_exactly(work, any_python):
@@ -161,11 +161,11 @@ def test_the_table_of_offsets_matches_the_headers(work, any_python):
 
 LEAK = """
     import ctypes, time
-    kept = [None] * 100
+    kept, mark = [None] * 100, ctypes.PyDLL(None).ebbline_step
     for step in range(100):
         kept[step] = [bytes(300) for _ in range(20)]  # LEAK
         time.sleep(0.001)
-        ctypes.PyDLL(None).ebbline_step()
+        mark()
 """
 
 
@@ -173,15 +173,14 @@ LEAK = """
     ("flags", "env", "rate"),
     [
         (["-I", "-S"], {}, 6976),
-        (["-X", "tracemalloc"], {}, None),
+        (["-X", "tracemalloc"], {}, 8228),  # with its own records
         (["-X", "dev"], {}, 7660),
         ([], {"PYTHONMALLOC": "malloc"}, 7136),
     ],
 )
 def test_other_ways_to_start_python(work, flags, env, rate):
     report = work.diagnose(PYTHON, *flags, work.script(LEAK), env=env)
-    leak = assert_leak(report, rate or report["findings"][0]["bytes_per_step"])
-    assert leak["bytes_per_step"] >= 20 * 333
+    assert_leak(report, rate)
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])

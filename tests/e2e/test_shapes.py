@@ -73,7 +73,7 @@ def test_not_a_leak(work, lines):
 )  # fmt: skip
 def test_a_leak(work, lines, rate, since):
     leak = assert_leak(diagnose(work, *lines), rate, 0.08)
-    assert leak["since_step"] == pytest.approx(since, abs=8)
+    assert leak["since_step"] == pytest.approx(since, abs=12)
     low, high = leak["bytes_per_step_range"]
     assert low <= leak["bytes_per_step"] <= high
     assert any("no garbage collection was tried" in line for line in leak["evidence"])

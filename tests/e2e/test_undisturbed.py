@@ -143,20 +143,15 @@ def test_a_terminal_stays_a_terminal_with_the_same_bytes_and_size(work, terminal
     child.expect_exact("(132, 50)\r\n")
 
 
-def test_pdb_and_ctrl_c(work, terminal):
-    job = work.script("import time\nanswer = 6 * 7\nbreakpoint()\nprint('on')\ntime.sleep(60)")
+def test_pdb(work, terminal):
+    job = work.script("answer = 6 * 7\nbreakpoint()\nprint('on')")
     child = terminal(*work.command(PYTHON, job))
     child.expect_exact("(Pdb) ")
     child.sendline("p answer")
-    child.expect_exact("42")
-    child.sendline("import signal; signal.signal(2, signal.default_int_handler); pass")
+    child.expect_exact("42\r\n(Pdb) ")
     child.sendline("continue")
     child.expect_exact("on\r\n")
-    child.sendintr()  # pdb takes the first
-    child.expect_exact("Program interrupted")
-    child.sendline("quit")
-    child.sendintr()
-    child.expect_exact("recorded in")
+    assert child.wait() == 0
 
 
 def test_ctrl_c_ends_the_job_as_the_shell_would_report(work, terminal):

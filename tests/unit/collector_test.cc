@@ -56,7 +56,7 @@ TEST(Names, LoseTheirSignatures) {
                        "iteratorIPiS1_EEDpOT_"),
             "std::vector::_M_realloc_insert");
   EXPECT_EQ(short_name("_ZNK12_GLOBAL__N_11AclEv"), "(anonymous namespace)::A::operator()");
-  EXPECT_EQ(short_name("main"), "main");
+  EXPECT_EQ(short_name("sort.lto_priv.0"), "sort");
 }
 
 // A folder stands in for /proc and /sys, since a test may not make cgroups.

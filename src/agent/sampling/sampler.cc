@@ -24,6 +24,8 @@ namespace {
 constexpr float kNominalCostNs = 4000;
 constexpr float kIdleSmallRate = 3;
 constexpr float kIdleLargeRate = 25;
+// A buffer that is replaced in each step shows as growth only if every copy is sampled.
+constexpr float kIdleHugeRate = 250;
 constexpr float kSmallBurst = 48;
 constexpr float kLargeBurst = 192;
 constexpr float kMaxDebt = 26;
@@ -41,6 +43,11 @@ std::array<Account, wire::kClassCount> g_accounts;
 std::atomic<bool> g_capture_lock;
 std::atomic<bool> g_stepping;
 
+float idle_rate(unsigned size_class) {
+  if (!wire::is_large_class(size_class)) return kIdleSmallRate;
+  return size_class >= wire::malloc_class(1 << 20) ? kIdleHugeRate : kIdleLargeRate;
+}
+
 // Reads race with the writer under the lock. A torn pair gives another probability, which is
 // harmless because the weight follows it.
 class Budget {
@@ -48,7 +55,7 @@ class Budget {
   explicit Budget(unsigned size_class) : account_(g_accounts[size_class]), now_(wire::now_ns()) {
     const bool large = wire::is_large_class(size_class);
     const float rate = std::max<float>(g_segment->focus[size_class].load(std::memory_order_relaxed),
-                                       large ? kIdleLargeRate : kIdleSmallRate);
+                                       idle_rate(size_class));
     // The probability must move slowly against a step, or a step's first blocks get every stack.
     captures_per_halving_ = std::max(4.0F, rate * 0.05F);
     const std::int64_t idle_ns = now_ - account_.as_of_ns.load(std::memory_order_relaxed);

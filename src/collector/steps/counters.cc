@@ -94,7 +94,8 @@ std::vector<Sighting> CounterFinder::find(std::string_view line) const {
   for (std::size_t group = 1; group < groups.size(); group += 2) {
     const auto value = parse_count(groups[group]);
     // "Step [3/500]" has been counted under its name.
-    if (!value || (group == 5 && !sightings.empty() && sightings.back().value == value)) continue;
+    if (!value || (group == 5 && std::ranges::count(sightings, value, &Sighting::value) > 0))
+      continue;
     const std::int64_t total = parse_count(groups[group + 1]).value_or(0);
     sightings.push_back(
         {.counter = total > 0 ? fmt::format("progress bar of {}", total) : "progress bar",

@@ -13,12 +13,12 @@ constexpr std::size_t kMostBinaries = 4096;
 constexpr std::size_t kMostPlaces = 100'000;
 constexpr std::size_t kMostSites = 200'000;
 constexpr std::size_t kMostStackWords = 6'000'000;
-constexpr std::size_t kLargestSource = 4 << 20;
+constexpr std::size_t kLargestText = 4 << 20;
 constexpr std::size_t kLongestLine = 200;
 
 std::string source_line(const std::string& path, int number) {
   if (number <= 0 || !path.starts_with('/') || model::is_installed(path)) return {};
-  const std::string text = read_text(path, kLargestSource);
+  const std::string text = read_text(path, kLargestText);
   std::size_t start = 0;
   for (int line = 1; line < number; ++line) {
     start = text.find('\n', start);
@@ -28,6 +28,15 @@ std::string source_line(const std::string& path, int number) {
   line.erase(0, line.find_first_not_of(" \t"));
   line.erase(line.find_last_not_of(" \t\r") + 1);
   return line.substr(0, kLongestLine);
+}
+
+std::optional<std::string> mapped_path(int pid, std::uint64_t start) {
+  const std::string maps = "\n" + read_text(fmt::format("/proc/{}/maps", pid), kLargestText);
+  const std::size_t line = maps.find(fmt::format("\n{:08x}-", start));
+  if (line == std::string::npos) return std::nullopt;
+  const std::size_t path = maps.find_first_of("/\n", line + 1);
+  if (path == std::string::npos || maps[path] != '/') return std::nullopt;
+  return maps.substr(path, maps.find('\n', path) - path);
 }
 
 std::string normal(const std::filesystem::path& path) { return path.lexically_normal(); }
@@ -41,7 +50,10 @@ std::size_t Catalog::HashPlaces::operator()(const std::vector<Place>& places) co
 
 Catalog::Catalog() : places_(2) {}
 
-Binary* Catalog::binary(int pid, const std::string& path, const std::string& build_id) {
+Binary* Catalog::binary(int pid, std::uint64_t start, std::string path,
+                        const std::string& build_id) {
+  // A library that was opened by a relative name is not there once the job changes its folder.
+  if (access(path.c_str(), F_OK) != 0) path = mapped_path(pid, start).value_or(path);
   const std::pair key(normal(path), build_id);
   auto found = binaries_.find(key);
   if (found == binaries_.end()) {

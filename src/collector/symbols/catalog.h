@@ -25,8 +25,8 @@ class Catalog {
 
   Catalog();
 
-  // `pid` lets the file be found as that process sees it.
-  Binary* binary(int pid, const std::string& path, const std::string& build_id);
+  // The module that `pid` has loaded at `start`.
+  Binary* binary(int pid, std::uint64_t start, std::string path, const std::string& build_id);
   Place native_place(Binary* binary, std::uint64_t address);
   Place managed_place(int pid, model::Frame frame);
 

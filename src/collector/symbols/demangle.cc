@@ -51,7 +51,9 @@ std::string strip_signature(std::string_view rest) {
 }  // namespace
 
 std::string short_name(const char* symbol) {
-  if (!std::string_view(symbol).starts_with("_Z")) return symbol;
+  // Compilers mark the copies that they make of a function, as in "name.part.0".
+  const std::string_view text = symbol;
+  if (!text.starts_with("_Z")) return std::string(text.substr(0, text.find('.', 1)));
   const std::unique_ptr<char, decltype(&std::free)> full(
       abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
   const std::string name = full ? strip_signature(full.get()) : "";

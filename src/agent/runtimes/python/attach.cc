@@ -63,14 +63,14 @@ bool find_api() {
          look_up(RTLD_DEFAULT, "PyExc_Exception", g_api.exception_type);
 }
 
-// Free-threaded and reference-tracing builds have other object headers.
+// Free-threaded builds, and reference-tracing ones before 3.13, have other object headers.
 const Layout* find_layout(const char* version) {
-  void* tracing = nullptr;
-  if (std::strncmp(version, "3.", 2) != 0 || std::strstr(version, "free-threading") != nullptr ||
-      look_up(RTLD_DEFAULT, "_Py_ForgetReference", tracing)) {
+  if (std::strncmp(version, "3.", 2) != 0 || std::strstr(version, "free-threading") != nullptr) {
     return nullptr;
   }
   const long minor = std::strtol(version + 2, nullptr, 10);
+  void* tracing = nullptr;
+  if (minor < 13 && look_up(RTLD_DEFAULT, "_Py_ForgetReference", tracing)) return nullptr;
   for (const Layout& layout : kLayouts) {
     if (layout.minor_version == minor) return &layout;
   }

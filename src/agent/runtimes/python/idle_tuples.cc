@@ -100,10 +100,11 @@ void count_idle_tuples() {
 }
 
 void retire_idle_tuples() {
-  // A walk is due at each new high, and after a full collection has emptied the lists.
+  // A walk is due once the lists have grown from their lowest since the last one.
   const int idle = g_idle.load(std::memory_order_relaxed);
   const int walked = g_idle_at_walk.load(std::memory_order_relaxed);
-  if (idle < walked + kGrowthBetweenWalks + (walked / 64) && idle >= walked / 4) return;
+  if (idle < walked) g_idle_at_walk.store(idle, std::memory_order_relaxed);
+  if (idle < walked + kGrowthBetweenWalks + (walked / 64)) return;
   // Another interpreter's GIL does not guard these lists.
   if (!interpreter_is_readable() || g_current_interpreter() != g_interpreter) return;
   g_idle_at_walk.store(idle, std::memory_order_relaxed);
