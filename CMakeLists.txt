@@ -3,7 +3,8 @@ project(ebbline VERSION 0.1.0 LANGUAGES CXX)
 
 option(EBBLINE_AGENT_ONLY "Build only the agent, which needs no libraries" OFF)
 option(EBBLINE_BUNDLE "Install the libraries that ebbline needs beside the agent" OFF)
-option(EBBLINE_DEVELOP "Build the tests and benchmarks, with warnings as errors" OFF)
+option(EBBLINE_DEVELOP "Build the tests and benchmarks" OFF)
+option(EBBLINE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -15,7 +16,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 # GCC 12 raises these two falsely inside std::string and std::optional.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
-if(EBBLINE_DEVELOP)
+if(EBBLINE_WERROR)
   add_compile_options(-Werror)
 endif()
 

@@ -1,6 +1,7 @@
 # Each target installs what it needs. Python environments live outside the checkout.
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ebbline
 TOOLS := $(CACHE)/env/bin
+WERROR ?= OFF
 CXX_FILES = $(shell find include src tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.c')
 ARCHITECTURE := $(shell uname -m)
 # The agent is tested under emulation for the architecture that this machine is not.
@@ -22,7 +23,8 @@ demo: build
 develop: deps
 	@scripts/install-packages $$(cat scripts/test-packages.txt) $(CROSS_COMPILER)
 	@scripts/make-environment $(CACHE)/env tests/requirements.txt
-	cmake -S . -B build -G Ninja --log-level=WARNING -DEBBLINE_DEVELOP=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+	cmake -S . -B build -G Ninja --log-level=WARNING -DEBBLINE_DEVELOP=ON -DEBBLINE_WERROR=$(WERROR) \
+	  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
 	cmake --build build
 
 test: develop

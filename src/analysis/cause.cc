@@ -1,6 +1,7 @@
 #include "analysis/cause.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 

@@ -61,16 +61,31 @@ def test_not_a_leak(work, lines):
         (["kept.append(bytes(1000 * step))  # LEAK"], 150_000, 1),
         (["buffer += b'x' * 10**5  # LEAK"], 10**5, 1),
         (["kept.append(bytes(2000))  # LEAK", "window.append(bytes(10**6))"], 2040, 1),
-        (["kept.append(bytes(2000))  # LEAK", "if step == 170: other.append(bytes(10**7))"], 2040, 1),
         (
-            ["kept.append(bytes(2000))  # LEAK", "other.append(bytes(10**5))",
-             "if step % 70 == 0: other.clear()"],
+            ["kept.append(bytes(2000))  # LEAK", "if step == 170: other.append(bytes(10**7))"],
+            2040,
+            1,
+        ),
+        (
+            [
+                "kept.append(bytes(2000))  # LEAK",
+                "other.append(bytes(10**5))",
+                "if step % 70 == 0: other.clear()",
+            ],
             2040,
             1,
         ),
     ],
-    ids=["late", "between-epochs", "speeding-up", "one-buffer", "behind-cache", "behind-jump", "behind-saw"],
-)  # fmt: skip
+    ids=[
+        "late",
+        "between-epochs",
+        "speeding-up",
+        "one-buffer",
+        "behind-cache",
+        "behind-jump",
+        "behind-saw",
+    ],
+)
 def test_a_leak(work, lines, rate, since):
     leak = assert_leak(diagnose(work, *lines), rate, 0.08)
     assert leak["since_step"] == pytest.approx(since, abs=12)

@@ -75,8 +75,8 @@ class TorchWatcher:
 
 
 def stop_before_shutdown() -> None:
-    spec: Any = type(sys.implementation)(name="atexit")
-    atexit = _imp.create_builtin(spec)
+    namespace: Any = type(sys.implementation)
+    atexit = _imp.create_builtin(namespace(name="atexit"))
     _imp.exec_builtin(atexit)
     atexit.register(stop_reading_frames)
 
