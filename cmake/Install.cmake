@@ -9,6 +9,7 @@ endif()
 
 install(TARGETS ebbline DESTINATION ${bindir})
 install(TARGETS ebbline-agent DESTINATION ${root}/${EBBLINE_PRIVATE_LIBDIR})
+install(DIRECTORY ${PROJECT_BINARY_DIR}/${EBBLINE_PRIVATE_LIBDIR}/vulkan DESTINATION ${root}/${EBBLINE_PRIVATE_LIBDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ebbline DESTINATION ${root}/include)
 
 if(EBBLINE_BUNDLE)

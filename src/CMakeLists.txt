@@ -16,7 +16,7 @@ target_compile_definitions(ebbline-collector PRIVATE EBBLINE_AGENT_FOLDER="${EBB
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(ebbline ${sources})
-target_compile_definitions(ebbline PRIVATE EBBLINE_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(ebbline PRIVATE EBBLINE_VERSION="${PROJECT_VERSION}" CL_TARGET_OPENCL_VERSION=300)
 target_link_libraries(ebbline PRIVATE ebbline-analysis ebbline-collector ebbline-report CLI11::CLI11)
 set_target_properties(ebbline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_dependencies(ebbline ebbline-agent)

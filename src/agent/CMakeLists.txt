@@ -7,11 +7,24 @@ file(READ ${glue} glue_source)
 file(CONFIGURE OUTPUT generated/glue_source.h @ONLY
      CONTENT "inline constexpr const char* kGlueSource = R\"glue(@glue_source@)glue\";\n")
 
-# dwarf.h gives constants only. A cross compiler must not see the other headers beside it.
+# These headers give types and constants only. A cross compiler must not see the others beside them.
 find_file(dwarf_header dwarf.h PATHS /usr/include REQUIRED NO_CMAKE_FIND_ROOT_PATH)
 configure_file(${dwarf_header} generated/dwarf.h COPYONLY)
 
+foreach(header CL/cl_layer.h vulkan/vk_layer.h vk_video/vulkan_video_codecs_common.h)
+  cmake_path(GET header PARENT_PATH folder)
+  find_path(${folder}_headers ${header} PATHS /usr/include NO_CMAKE_FIND_ROOT_PATH)
+  if(${folder}_headers)
+    file(CREATE_LINK ${${folder}_headers}/${folder} ${CMAKE_CURRENT_BINARY_DIR}/generated/${folder} SYMBOLIC)
+  elseif(NOT folder STREQUAL vk_video)
+    message(FATAL_ERROR "Missing: ${header}. On Debian or Ubuntu: make deps")
+  endif()
+endforeach()
+configure_file(devices/vulkan/layer.json
+               ${PROJECT_BINARY_DIR}/${EBBLINE_PRIVATE_LIBDIR}/vulkan/implicit_layer.d/ebbline.json COPYONLY)
+
 target_include_directories(ebbline-agent PRIVATE ..)
+target_compile_definitions(ebbline-agent PRIVATE CL_TARGET_OPENCL_VERSION=300 CL_USE_DEPRECATED_OPENCL_1_1_APIS VK_NO_PROTOTYPES)
 target_include_directories(ebbline-agent SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # The hooks are optimised in every build type. Unwind tables let a job's bad_alloc pass through.
 target_compile_options(ebbline-agent PRIVATE -O2 -fno-exceptions -fno-rtti -fno-plt -fno-builtin-malloc

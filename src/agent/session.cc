@@ -7,6 +7,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "agent/devices/accounts.h"
+#include "agent/devices/devices.h"
 #include "agent/host/allocator.h"
 #include "agent/host/new_hooks.h"
 #include "agent/sampling/sampler.h"
@@ -109,9 +111,11 @@ Mode start_session() {
     wipe(g_slot_taken);
     reset_sampler();
     reset_steps();
+    reset_devices();
   }
   mode = join_collector() ? g_enabled_mode : Mode::kOff;
   if (forked && mode == Mode::kOff) map_segment(-1);
+  if (forked && mode != Mode::kOff) reopen_accounts();
   g_process.mode.store(mode, std::memory_order_release);
   if (mode == Mode::kGlibc) {
     open_quick_path(g_process.malloc_path);

@@ -40,8 +40,10 @@ struct ThreadState {
   std::uint64_t random;
   std::uintptr_t readable_start;  // the part of the stack that is known to be readable
   std::uintptr_t readable_end;
-  bool inside_allocator;  // what the allocator asks for itself is not counted again
-  bool shares_counts;     // the thread is ending, or found no free slot
+  bool inside_allocator;       // what the allocator asks for itself is not counted again
+  bool inside_device;          // nor is a driver call that passes through a second hook
+  std::uint64_t last_holding;  // the key of the device memory that the thread took last
+  bool shares_counts;          // the thread is ending, or found no free slot
 };
 
 // NOLINTBEGIN(bugprone-dynamic-static-initializers): all three are zero-initialised.

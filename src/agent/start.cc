@@ -26,12 +26,20 @@ bool output_is_read_for_steps() {
          std::strtoull(rest + 1, nullptr, 10) == output.st_ino;
 }
 
+// The executable's handle searches only the global scope, which dlopen does not add us to.
+bool is_preloaded() {
+  void* marker = nullptr;
+  return look_up(dlopen(nullptr, RTLD_LAZY), "ebbline_step", marker);
+}
+
 __attribute__((constructor)) void start_agent() {
   const KeepErrno keep_errno;
   const Mode mode = inspect_allocator();
   operators_are_standard();
   prepare_mmap_hooks();
   prepare_following();
+  // A loader may open us as its layer in a process that lost LD_PRELOAD. No other hook works there.
+  if (!is_preloaded()) return;
   enable_sessions(mode);
   if (!watching()) return;
   if (mode == Mode::kMappingsOnly) declare(wire::Limitation::kOwnAllocator);

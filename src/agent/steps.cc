@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "agent/devices/devices.h"
 #include "agent/sampling/sampler.h"
 #include "agent/session.h"
 #include "agent/support.h"
@@ -24,16 +25,18 @@ struct StepState {
   std::int64_t next_time_ns;
   wire::Levels sent;
   wire::Levels current;
-  std::array<wire::ClassLevel, wire::kClassCount> changed;
+  std::array<wire::ClassLevel, wire::kAllClasses> changed;
 };
 
 constinit StepState g_steps{};
+static_assert(sizeof(wire::StepRecord) + sizeof g_steps.changed <= sizeof(wire::Ring::Buffer));
 
 void measure(const wire::StepRecord& step) {
   refresh_runtime();
+  refresh_devices();
   wire::sum_threads(*g_segment, g_steps.current);
   std::size_t count = 0;
-  for (unsigned size_class = 0; size_class < wire::kClassCount; ++size_class) {
+  for (unsigned size_class = 0; size_class < wire::kAllClasses; ++size_class) {
     const std::int64_t bytes = g_steps.current.bytes[size_class];
     const std::uint32_t blocks = g_steps.current.blocks[size_class];
     if (bytes == g_steps.sent.bytes[size_class] && blocks == g_steps.sent.blocks[size_class]) {

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
@@ -85,10 +86,39 @@ void wipe(T& table) {
   }
 }
 
+// Zeroed memory that no hook counts, or null.
+inline void* map_private(std::size_t size) {
+  const KeepErrno keep_errno;
+  const long memory = syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1L, 0L);
+  return memory == -1 ? nullptr : reinterpret_cast<void*>(memory);
+}
+
+// What `pointer` points to, after making it point to zeroed memory if it was null. Null on failure.
+template <typename T>
+T* ensure_mapped(std::atomic<T*>& pointer, std::size_t size = sizeof(T)) {
+  T* present = pointer.load(std::memory_order_acquire);
+  if (present != nullptr) return present;
+  auto* fresh = static_cast<T*>(map_private(size));
+  if (fresh == nullptr || pointer.compare_exchange_strong(present, fresh)) return fresh;
+  syscall(SYS_munmap, fresh, size);
+  return present;
+}
+
+template <std::size_t kSize>
+void copy_text(std::array<char, kSize>& target, const char* text) {
+  target = {};
+  std::memcpy(target.data(), text, strnlen(text, kSize - 1));
+}
+
+// The dlsym that the job would call without us.
+using Dlsym = void* (*)(void* handle, const char* name);
+Dlsym next_dlsym();
+
 // Not for hooks: dlsym takes the loader's lock, and allocates when it fails.
 template <typename Pointer>
 bool look_up(void* handle, const char* name, Pointer& result) {
-  result = reinterpret_cast<Pointer>(dlsym(handle, name));
+  result = reinterpret_cast<Pointer>(next_dlsym()(handle, name));
   if (result == nullptr) dlerror();  // the job must not find our error there
   return result != nullptr;
 }

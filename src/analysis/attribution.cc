@@ -15,7 +15,7 @@ std::optional<Series> exact_series(const History& history, const Group& group, c
                                    Span span) {
   Series series = history.zeroes();
   double owned = 0;
-  for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class) {
+  for (unsigned size_class = 0; size_class < model::kClasses; ++size_class) {
     const double rate = group.class_rates.at(size_class);
     if (rate <= 0 || rate < 0.9 * exact.at(size_class)) continue;
     owned += rate;
@@ -33,7 +33,7 @@ std::optional<Series> exact_series(const History& history, const Group& group, c
 double blocks_per_step(const History& history, const Group& group, const ByClass& exact,
                        Span span) {
   double blocks = 0;
-  for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class) {
+  for (unsigned size_class = 0; size_class < model::kClasses; ++size_class) {
     if (group.class_rates.at(size_class) <= 0) continue;
     blocks += history.floor_of(history.gauge(model::blocks_gauge(size_class))).rate(span) *
               group.class_rates.at(size_class) / exact.at(size_class);
@@ -55,6 +55,36 @@ void scale(Growth& growth, double factor) {
   growth.latest_rate *= factor;
 }
 
+// A culprit's own classes tell when it began, and give a rate that nothing else blurs. The others
+// share what those leave of the total, so the rates never add up to more than was counted.
+void prefer_own_growths(std::vector<Culprit>& culprits,
+                        const std::vector<std::optional<Growth>>& own_growths,
+                        const Growth& total) {
+  std::vector<Growth*> estimated;
+  double estimated_rate = 0;
+  double left = total.rate;
+  for (std::size_t index = 0; index < culprits.size(); ++index) {
+    Growth& growth = culprits[index].growth;
+    const std::optional<Growth>& own = own_growths[index];
+    if (own && own->rate > 0.5 * growth.rate) {
+      // One that began late made only part of the total.
+      const bool is_late =
+          own->whole.first >
+          total.measured.first + ((total.measured.last - total.measured.first) / 8);
+      left -= is_late ? growth.rate : own->rate;
+      growth = *own;
+    } else {
+      estimated.push_back(&growth);
+      estimated_rate += growth.rate;
+    }
+  }
+  for (Growth* growth : estimated)
+    scale(*growth, left > 0.05 * total.rate ? left / estimated_rate : 0);
+  std::erase_if(culprits, [](const Culprit& culprit) { return culprit.growth.rate <= 0; });
+  std::ranges::stable_sort(culprits, std::greater(),
+                           [](const Culprit& culprit) { return culprit.growth.rate; });
+}
+
 }  // namespace
 
 std::vector<Culprit> attribute(const History& history, const std::vector<unsigned>& classes,
@@ -65,7 +95,11 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
     exact.at(size_class) =
         history.floor_of(history.gauge(model::bytes_gauge(size_class))).rate(span);
   }
-  const std::vector<Group> groups = find_mistakes(history, exact, span);
+  Classes related;
+  for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class)
+    related.set(size_class);
+  if (classes.at(0) >= model::kSizeClasses) related.reset().set(classes[0]);
+  const std::vector<Group> groups = find_mistakes(history, related, exact, span);
   double total = 0;
   for (const Group& group : groups) total += group.rate;
 
@@ -85,6 +119,7 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
     kept += group.rate;
     own_growths.push_back(own_growth);
     culprits.push_back({.blame = group.blame,
+                        .keys = group.keys,
                         .keeps_graph = group.keeps_graph,
                         .other_sites = group.other_sites,
                         .growth = growth,
@@ -95,12 +130,8 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
   }
   if (culprits.empty()) return {{.growth = growth, .series = series}};
   if (culprits.size() == 1 && !own_growths[0]) culprits[0].series = series;
-  for (std::size_t index = 0; index < culprits.size(); ++index) {
-    scale(culprits[index].growth, 1 / kept);
-    // Its own classes tell when it began, and give a rate that nothing else blurs.
-    const std::optional<Growth>& own = own_growths[index];
-    if (own && own->rate > 0.5 * culprits[index].growth.rate) culprits[index].growth = *own;
-  }
+  for (Culprit& culprit : culprits) scale(culprit.growth, 1 / kept);
+  prefer_own_growths(culprits, own_growths, growth);
   return culprits;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "analysis/blame.h"
@@ -13,6 +14,7 @@ namespace ebbline::analysis {
 // One mistake in one process.
 struct Culprit {
   std::optional<Blame> blame;  // empty where no sampled block survived
+  std::set<std::string> keys;  // of every stack that is counted in
   bool keeps_graph = false;
   std::vector<model::Frame> other_sites;  // lines whose growth is counted in
   Growth growth;

@@ -36,6 +36,23 @@ bool is_allocator(const Frame& frame) {
          starts_with_any(frame.function, kFunctions);
 }
 
+bool is_driver(const Frame& frame) {
+  constexpr std::array kLibraries = {"libcuda.so",        "libOpenCL.so", "libpocl",  "libvulkan",
+                                     "libvk_swiftshader", "libintelocl",  "libigdrcl"};
+  return starts_with_any(model::base_name(frame.library), kLibraries);
+}
+
+bool is_pool(const Frame& frame) {
+  return model::base_name(frame.library).starts_with("libc10_cuda") ||
+         frame.library.find("/cupy/cuda/memory.") != std::string::npos;
+}
+
+bool is_device_allocator(const Frame& frame) {
+  constexpr std::array kLibraries = {"libcudart", "libVkLayer"};
+  return is_driver(frame) || is_pool(frame) ||
+         starts_with_any(model::base_name(frame.library), kLibraries);
+}
+
 // Code with a file of its own outside every installed package.
 bool is_own_source(const Frame& frame) {
   return !frame.file.empty() && !frame.file.starts_with('<') && !model::is_installed(frame.file) &&
@@ -92,7 +109,8 @@ std::string key_of(const Blame& blame, const Frame* asker) {
 
 }  // namespace
 
-Blame blame(const model::Recording& recording, const model::Process& process, model::Id stack) {
+Blame blame(const model::Recording& recording, const model::Process& process, model::Id stack,
+            bool on_device) {
   Blame blame;
   for (const model::Id frame : recording.stacks.at(stack)) {
     blame.stack.push_back(recording.frames.at(frame));
@@ -101,7 +119,11 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
 
   const Frame* asker = nullptr;
   for (const Frame& frame : blame.stack) {
-    if (asker == nullptr && !frame.managed && !is_allocator(frame)) asker = &frame;
+    if (asker == nullptr && !frame.managed && !is_allocator(frame) &&
+        !(on_device && is_device_allocator(frame)))
+      asker = &frame;
+    blame.through_pool |= is_pool(frame);
+    blame.through_driver |= is_driver(frame);
     if (!blame.own_frames.empty() && frame == blame.own_frames[0]) break;
     blame.is_tensor |= model::base_name(frame.library).starts_with("libtorch");
     blame.is_import |= frame.file.starts_with("<frozen importlib");
@@ -116,6 +138,11 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
   blame.fills_known_cache = fills_known_cache(blame.stack);
   blame.key = key_of(blame, asker) + (blame.fills_known_cache ? " (cached)" : "");
   return blame;
+}
+
+Blame blame_site(const model::Recording& recording, const model::Process& process, model::Id site) {
+  const auto [stack, size_class] = recording.sites.at(site);
+  return blame(recording, process, stack, size_class >= model::kSizeClasses);
 }
 
 }  // namespace ebbline::analysis

@@ -17,9 +17,14 @@ struct Blame {
   bool is_tensor = false;
   bool is_graph_node = false;      // of PyTorch's autograd
   bool fills_known_cache = false;  // one of those that CPython and PyTorch keep small
+  bool through_pool = false;       // a device pool that we see into was growing itself
+  bool through_driver = false;     // a device's driver took host memory
   bool is_import = false;          // a module that the user's line loads
 };
 
-Blame blame(const model::Recording& recording, const model::Process& process, model::Id stack);
+Blame blame(const model::Recording& recording, const model::Process& process, model::Id stack,
+            bool on_device);
+
+Blame blame_site(const model::Recording& recording, const model::Process& process, model::Id site);
 
 }  // namespace ebbline::analysis

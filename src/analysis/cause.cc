@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "analysis/device.h"
 #include "model/units.h"
 
 namespace ebbline::analysis {
@@ -49,6 +50,9 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
   observation.process = &history.process();
   observation.steps_per_second = history.steps_per_second(growth.measured);
   observation.latest_bytes_per_second = growth.latest_rate * observation.steps_per_second;
+  observation.limit = history.recording().run.limit;
+  observation.keys = culprit.keys;
+  observation.keeps_graph = culprit.keeps_graph;
   observation.headroom = history.gauge(model::kHeadroomGauge).back();
 
   model::Finding& finding = observation.finding;
@@ -74,14 +78,68 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
     return observation;
   }
   const Blame& blame = *culprit.blame;
-  observation.key = culprit.keeps_graph ? "autograd graph" : blame.key;
+  observation.key = culprit.keeps_graph ? kGraphKey : blame.key;
+  observation.through_driver = blame.through_driver;
+  observation.is_tensor = blame.is_tensor;
+  place(blame, finding);
+  return observation;
+}
+
+void place(const Blame& blame, model::Finding& finding) {
   finding.stack = blame.stack;
   finding.library = blame.library;
   if (!blame.own_frames.empty()) {
     finding.site = blame.own_frames[0];
     finding.callers.assign(blame.own_frames.begin() + 1, blame.own_frames.end());
   }
+}
+
+void add_rates(Observation& sum, const Observation& other) {
+  model::Finding& finding = sum.finding;
+  finding.bytes_per_step += other.finding.bytes_per_step;
+  finding.lowest_rate += other.finding.lowest_rate;
+  finding.highest_rate += other.finding.highest_rate;
+  finding.bytes_per_second += other.finding.bytes_per_second;
+  finding.bytes += other.finding.bytes;
+  finding.since_step = std::min(finding.since_step, other.finding.since_step);
+  finding.severity = std::max(finding.severity, other.finding.severity);
+  if (finding.count_per_step) *finding.count_per_step += other.finding.count_per_step.value_or(0);
+  sum.latest_bytes_per_second += other.latest_bytes_per_second;
+}
+
+Observation observe(const History& history, const Culprit& culprit, model::Cause cause,
+                    unsigned number) {
+  const model::Account& account = history.process().accounts.at(number);
+  Observation observation = observe(history, culprit, cause);
+  observation.finding.memory = account.memory;
+  observation.in_account = true;
+  observation.in_host_ram = account.in_host_ram;
+  const Series held = history.bytes(account.held_class(number));
+  observation.held_rise = held.back() - held.front();
+  if (account.in_host_ram) return observation;
+  const DeviceLevels levels = device_levels(history, account.memory);
+  observation.limit.reset();
+  if (levels.capacity > 0)
+    observation.limit = {.kind = "device", .bytes = std::llround(levels.capacity)};
+  // A leak fills its pool's idle blocks too.
+  const double taken = cause == model::Cause::kLeak ? levels.most_used : levels.held;
+  observation.headroom = std::max(levels.capacity - levels.remainder - taken, 0.0);
   return observation;
+}
+
+Observation observe(const Moments& moments, const model::Occupancy& occupancy, model::Cause cause) {
+  Observation observation;
+  observation.process = &moments.process();
+  observation.finding = {.cause = cause,
+                         .memory = occupancy.memory,
+                         .pids = {occupancy.pid},
+                         .has_rate = false,
+                         .since_step = occupancy.step.value_or(0)};
+  return observation;
+}
+
+bool is_problem_waste(double bytes, double peak) {
+  return bytes >= 64 * model::kMiB && bytes >= peak / 4;
 }
 
 bool is_problem_rate(double bytes_per_step, double bytes_per_second) {

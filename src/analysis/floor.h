@@ -26,6 +26,7 @@ class Floor {
   [[nodiscard]] std::size_t last() const { return levels_.size() - 1; }
   [[nodiscard]] double step(std::size_t index) const { return steps_[index]; }
   [[nodiscard]] double level(std::size_t index) const { return levels_[index]; }
+  [[nodiscard]] double value(std::size_t index) const { return values_[index]; }
   [[nodiscard]] double level_at(double step) const;
   // The last point at or before `step`, or the first point.
   [[nodiscard]] std::size_t index_at(double step) const;

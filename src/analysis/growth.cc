@@ -72,6 +72,23 @@ bool is_speeding_up(const Series& rates) {
   return rates[5] > 1.1 * rates[4] && rates[4] > 1.1 * rates[3] && rates[3] > 1.1 * rates[2];
 }
 
+// Readings from outside now and then catch another phase of the step, which dents the floor. Where
+// most of them lie on one line, that line has the rate.
+std::optional<double> common_slope(const Floor& floor, Span span) {
+  const std::size_t half = (span.last - span.first + 1) / 2;
+  Series slopes;
+  for (std::size_t index = span.first; half > 0 && index + half <= span.last; ++index) {
+    slopes.push_back((floor.value(index + half) - floor.value(index)) /
+                     floor.length({index, index + half}));
+  }
+  const double usual = median(slopes);
+  const auto agreeing = static_cast<std::size_t>(std::ranges::count_if(
+      slopes, [&](double slope) { return std::abs(slope - usual) <= 0.001 * usual; }));
+  const bool is_clear = agreeing >= 4 && 3 * agreeing >= slopes.size() &&
+                        std::abs(usual - floor.rate(span)) < 0.3 * usual;
+  return is_clear ? std::optional(usual) : std::nullopt;
+}
+
 Growth describe(const Floor& floor, Span whole, Span measured) {
   const Series rates = floor.window_rates(measured, 4);
   return {.rate = floor.rate(measured),
@@ -111,7 +128,9 @@ std::optional<Growth> find_ramp(const Floor& floor) {
   const Series rates = floor.window_rates(whole, kWindows);
   if (!is_speeding_up(rates)) {
     const Span even{std::max(whole.first, rising->first), whole.last};
-    return describe(floor, whole, undisturbed_part(floor, even));
+    Growth growth = describe(floor, whole, undisturbed_part(floor, even));
+    growth.latest_rate = growth.rate = common_slope(floor, even).value_or(growth.rate);
+    return growth;
   }
   Growth growth = describe(floor, whole, whole);
   growth.latest_rate = growth.highest_rate = std::max(rates.back(), growth.highest_rate);

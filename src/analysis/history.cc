@@ -1,6 +1,7 @@
 #include "analysis/history.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace ebbline::analysis {
@@ -35,9 +36,10 @@ History::History(const model::Recording& recording, const model::Timeline& timel
     const model::Point& point = timeline.points[index];
     steps_.push_back(static_cast<double>(point.step) * steps_per_unit);
     seconds_.push_back(static_cast<double>(point.time) / model::kSecond);
-    live_.push_back(static_cast<double>(point.live));
+    live_.push_back(live_.empty() ? 0 : live_.back());
     for (const auto [gauge, amount] : point.changes) {
       changes_[gauge].push_back({.point = index, .amount = static_cast<double>(amount)});
+      if (gauge < model::kSizeClasses) live_.back() += static_cast<double>(amount);
     }
   }
 }
@@ -46,6 +48,16 @@ double History::steps_per_second(Span span) const {
   if (clock_.source == model::StepSource::kSeconds) return 1;
   return (step(span.last) - step(span.first)) /
          std::max(seconds(span.last) - seconds(span.first), 1e-6);
+}
+
+double History::step_at(model::Microseconds time) const {
+  const double second = static_cast<double>(time) / model::kSecond;
+  const auto after =
+      static_cast<std::size_t>(std::ranges::upper_bound(seconds_, second) - seconds_.begin());
+  if (after == 0) return 0;
+  if (after == size()) return steps_.back();
+  return std::lerp(steps_[after - 1], steps_[after],
+                   (second - seconds_[after - 1]) / (seconds_[after] - seconds_[after - 1]));
 }
 
 Series History::gauge(model::Gauge gauge) const {

@@ -24,9 +24,16 @@ class History {
   [[nodiscard]] double seconds(std::size_t index) const { return seconds_[index]; }
   [[nodiscard]] double steps_per_second(Span span) const;
 
+  // 0 before the first point.
+  [[nodiscard]] double step_at(model::Microseconds time) const;
+
+  // Of the host.
   [[nodiscard]] const Series& live() const { return live_; }
   [[nodiscard]] Series zeroes() const { return Series(size()); }
   [[nodiscard]] Series gauge(model::Gauge gauge) const;
+  [[nodiscard]] Series bytes(unsigned size_class) const {
+    return gauge(model::bytes_gauge(size_class));
+  }
   // The sites that changed, by id. Their series start from an arbitrary level.
   [[nodiscard]] std::vector<model::Id> sites() const;
   [[nodiscard]] Floor floor_of(const Series& series) const { return {steps_, series}; }

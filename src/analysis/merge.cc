@@ -7,6 +7,7 @@
 namespace ebbline::analysis {
 namespace {
 
+using model::Cause;
 using Members = std::vector<const Observation*>;
 
 bool overlap(const model::Process& one, const model::Process& other) {
@@ -56,7 +57,6 @@ Observation sum_concurrent(const Members& members) {
       std::midpoint(largest.process->start_time, largest.process->end_time.value_or(INT64_MAX / 2));
   for (const Observation* member : members) {
     if (member == &largest) continue;
-    const model::Finding& other = member->finding;
     finding.pids.push_back(member->process->pid);
     const model::Process& process = *member->process;
     const bool both_alive = !process.end_time && !largest.process->end_time;
@@ -64,18 +64,51 @@ Observation sum_concurrent(const Members& members) {
         (process.start_time > midlife || process.end_time.value_or(INT64_MAX) < midlife)) {
       continue;
     }
-    finding.bytes_per_step += other.bytes_per_step;
-    finding.lowest_rate += other.lowest_rate;
-    finding.highest_rate += other.highest_rate;
-    finding.bytes_per_second += other.bytes_per_second;
-    finding.bytes += other.bytes;
-    finding.since_step = std::min(finding.since_step, other.since_step);
-    if (finding.count_per_step) *finding.count_per_step += other.count_per_step.value_or(0);
-    sum.latest_bytes_per_second += member->latest_bytes_per_second;
+    add_rates(sum, *member);
   }
   std::ranges::sort(finding.pids);
   finding.pids.erase(std::ranges::unique(finding.pids).begin(), finding.pids.end());
   return sum;
+}
+
+bool is_judged_by_rate(Cause cause) {
+  return cause == Cause::kLeak || cause == Cause::kCopyOnWrite || cause == Cause::kUnattributed;
+}
+
+// A cause ranks above its symptom.
+int tier_of(const Observation& observation) {
+  switch (observation.finding.cause) {
+    case Cause::kHandles:
+    case Cause::kOutsidePool: return 1;
+    case Cause::kPool: return 2;
+    case Cause::kSpill: return 3;
+    case Cause::kSlowdown: return 4;
+    case Cause::kCache: return 5;
+    default: return observation.is_symptom ? 2 : 0;
+  }
+}
+
+// Problems that use up the same memory share one forecast, of their sum.
+void add_forecast(const model::Clock& clock, const std::vector<Observation>& all,
+                  Observation& one) {
+  if (one.latest_bytes_per_second <= 0 || !one.limit || one.finding.cause == Cause::kCache) return;
+  const auto is_problem = [](const Observation& other) {
+    return other.finding.severity == model::Severity::kProblem;
+  };
+  double pace = 0;
+  for (const Observation& other : all) {
+    const bool shares_limit =
+        other.limit && other.limit->kind == one.limit->kind &&
+        other.finding.cause != Cause::kHandles &&
+        (one.limit->kind != "device" || other.finding.memory == one.finding.memory);
+    if (&other == &one || (shares_limit && is_problem(one) && is_problem(other)))
+      pace += other.latest_bytes_per_second;
+  }
+  const double seconds = one.headroom / pace;
+  one.finding.forecast = {
+      .limit = *one.limit,
+      .seconds = seconds,
+      .step = static_cast<double>(step_count(clock)) + (seconds * one.steps_per_second)};
 }
 
 }  // namespace
@@ -83,43 +116,32 @@ Observation sum_concurrent(const Members& members) {
 std::vector<model::Finding> merge_observations(const model::Recording& recording,
                                                const model::Clock& clock,
                                                const std::vector<Observation>& observations) {
-  std::map<std::pair<model::Cause, std::string>, Members> mistakes;
+  std::map<std::tuple<model::Cause, std::string, std::string>, Members> mistakes;
   for (const Observation& observation : observations) {
-    mistakes[{observation.finding.cause, observation.key}].push_back(&observation);
+    mistakes[{observation.finding.cause, observation.finding.memory, observation.key}].push_back(
+        &observation);
   }
   std::vector<Observation> merged;
-  double pace = 0;
   for (const auto& [key, members] : mistakes) {
     Observation& sum = merged.emplace_back(sum_concurrent(members));
     model::Finding& finding = sum.finding;
-    if (finding.cause != model::Cause::kLeak || is_given_back(recording, clock, members)) {
+    if (!is_judged_by_rate(finding.cause)) continue;
+    if (is_given_back(recording, clock, members)) {
       sum.latest_bytes_per_second = 0;
-      if (finding.cause != model::Cause::kLeak) continue;
       finding.evidence.insert(finding.evidence.begin(),
                               "it grows in workers that end during the job, which gives it back");
-    } else if (is_problem_rate(finding.bytes_per_step, finding.bytes_per_second)) {
+    } else if (!sum.may_be_others &&
+               is_problem_rate(finding.bytes_per_step, finding.bytes_per_second)) {
       finding.severity = model::Severity::kProblem;
     }
-    pace += sum.latest_bytes_per_second;
   }
-
-  // All leaks use up the same memory, so each problem gets the forecast of their sum.
-  std::vector<model::Finding> findings;
-  for (Observation& sum : merged) {
-    if (sum.latest_bytes_per_second > 0 && recording.run.limit) {
-      const bool is_problem = sum.finding.severity == model::Severity::kProblem;
-      const double seconds = sum.headroom / (is_problem ? pace : sum.latest_bytes_per_second);
-      sum.finding.forecast = {
-          .limit = *recording.run.limit,
-          .seconds = seconds,
-          .step = static_cast<double>(step_count(clock)) + (seconds * sum.steps_per_second)};
-    }
-    findings.push_back(std::move(sum.finding));
-  }
-  std::ranges::stable_sort(findings, [](const model::Finding& one, const model::Finding& other) {
-    return std::tuple(one.severity, other.cause, one.bytes_per_step) >
-           std::tuple(other.severity, one.cause, other.bytes_per_step);
+  for (Observation& sum : merged) add_forecast(clock, merged, sum);
+  std::ranges::stable_sort(merged, std::greater(), [](const Observation& sum) {
+    return std::tuple(sum.finding.severity, -tier_of(sum), sum.finding.bytes_per_step);
   });
+  std::vector<model::Finding> findings;
+  findings.reserve(merged.size());
+  for (Observation& sum : merged) findings.push_back(std::move(sum.finding));
   return findings;
 }
 

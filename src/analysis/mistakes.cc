@@ -21,10 +21,11 @@ struct GrowingSite {
 
 // Samples of blocks that live for a step or two come and go, and can end on a rise by chance.
 // They count only in a class where nothing steadier grows.
-std::vector<GrowingSite> measure_sites(const History& history, Span span) {
+std::vector<GrowingSite> measure_sites(const History& history, const Classes& classes, Span span) {
   std::vector<GrowingSite> sites;
-  std::array<bool, model::kSizeClasses> has_steady{};
+  std::array<bool, model::kClasses> has_steady{};
   for (const model::Id id : history.sites()) {
+    if (!classes.test(history.recording().sites.at(id).size_class)) continue;
     GrowingSite& entry = sites.emplace_back();
     entry.site = history.recording().sites.at(id);
     entry.series = history.gauge(model::kFirstSiteGauge + id);
@@ -48,7 +49,7 @@ Group unsampled_growth(const History& history, const ByClass& exact, const ByCla
                        std::vector<Group>& groups) {
   Group unsampled;
   unsampled.sampled = unsampled.unscaled = history.zeroes();
-  for (unsigned size_class = 1; size_class < model::kSizeClasses; ++size_class) {
+  for (unsigned size_class = 1; size_class < model::kClasses; ++size_class) {
     const double rate = exact.at(size_class);
     if (sampled.at(size_class) > 0 || rate <= 0) continue;
     const double below = sampled.at(size_class - 1) > 0 ? exact.at(size_class - 1) : 0;
@@ -65,8 +66,9 @@ Group unsampled_growth(const History& history, const ByClass& exact, const ByCla
 }
 
 // Scales each class's samples so that they add up to the exact growth of that class.
-std::vector<Group> group_by_stack(const History& history, const ByClass& exact, Span span) {
-  const std::vector<GrowingSite> sites = measure_sites(history, span);
+std::vector<Group> group_by_stack(const History& history, const Classes& classes,
+                                  const ByClass& exact, Span span) {
+  const std::vector<GrowingSite> sites = measure_sites(history, classes, span);
   ByClass sampled{};
   for (const GrowingSite& entry : sites) sampled.at(entry.site.size_class) += entry.rate;
   // A buffer that grows moves from class to class, so a stack counts in all of its classes.
@@ -84,8 +86,9 @@ std::vector<Group> group_by_stack(const History& history, const ByClass& exact, 
   for (auto& [stack, group] : by_stack) {
     group.rate = history.floor_of(group.sampled).rate(span);
     if (group.rate <= 0) continue;
-    group.blame = blame(history.recording(), history.process(), stack);
+    group.blame = blame(history.recording(), history.process(), stack, !classes.test(0));
     group.keeps_graph = group.blame->is_graph_node;
+    group.keys = {group.blame->key};
     groups.push_back(std::move(group));
   }
   std::ranges::stable_sort(groups, std::greater(), &Group::rate);
@@ -101,6 +104,7 @@ void absorb(Group& into, const Group& group) {
                          std::plus());
   into.keeps_graph |= group.keeps_graph;
   into.rate += group.rate;
+  into.keys.insert(group.keys.begin(), group.keys.end());
   if (!group.blame || !into.blame || group.blame->own_frames.empty()) return;
   const model::Frame& site = group.blame->own_frames[0];
   const std::vector<model::Frame>& own = into.blame->own_frames;
@@ -136,8 +140,9 @@ bool in_same_function(const Blame& one, const Blame& other) {
 
 }  // namespace
 
-std::vector<Group> find_mistakes(const History& history, const ByClass& exact, Span span) {
-  std::vector<Group> groups = group_by_stack(history, exact, span);
+std::vector<Group> find_mistakes(const History& history, const Classes& classes,
+                                 const ByClass& exact, Span span) {
+  std::vector<Group> groups = group_by_stack(history, classes, exact, span);
   merge(groups,
         [](const Group& one, const Group& other) { return one.blame->key == other.blame->key; });
   for (Group& group : groups) group.rate = history.floor_of(group.sampled).rate(span);

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "analysis/blame.h"
@@ -10,12 +12,14 @@
 
 namespace ebbline::analysis {
 
-using ByClass = std::array<double, model::kSizeClasses>;
+using ByClass = std::array<double, model::kClasses>;
+
+using Classes = std::bitset<model::kClasses>;
 
 // The sites that are one mistake.
 struct Group {
   std::optional<Blame> blame;  // of its largest stack
-
+  std::set<std::string> keys;  // of all its stacks
   bool keeps_graph = false;
   std::vector<model::Frame> other_sites;
   Series sampled;  // scaled to the exact counts
@@ -24,7 +28,9 @@ struct Group {
   double rate = 0;
 };
 
-// `exact` holds each class's counted rate over `span`. The largest comes first.
-std::vector<Group> find_mistakes(const History& history, const ByClass& exact, Span span);
+// Looks at the sites of `classes`, which are all the host's or one account's. `exact` holds each
+// class's counted rate over `span`. The largest comes first.
+std::vector<Group> find_mistakes(const History& history, const Classes& classes,
+                                 const ByClass& exact, Span span);
 
 }  // namespace ebbline::analysis

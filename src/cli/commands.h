@@ -21,6 +21,10 @@ struct ReportOptions {
 int report(const ReportOptions& options);
 
 int doctor();
+// Takes a little memory from each device of `api`, as a job for the doctor to watch.
+int try_devices(const std::string& api);
+inline constexpr int kNoLibraryExitCode = 3;
+inline constexpr int kNoDeviceExitCode = 4;
 
 bool wants_colour(std::FILE* stream);
 // One line on standard error, behind "ebbline: ".

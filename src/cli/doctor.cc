@@ -13,6 +13,7 @@
 #include "collector/limits.h"
 #include "model/units.h"
 #include "recording/reader.h"
+#include "report/page.h"
 
 namespace ebbline::cli {
 namespace {
@@ -100,6 +101,53 @@ void check_python() {
   }
 }
 
+std::string describe_remainder(const model::Process& process, const std::string& memory) {
+  const auto peak = std::ranges::find(process.snapshots, memory, &model::Snapshot::memory);
+  for (const auto& [number, account] : process.accounts) {
+    if (account.memory != memory || account.role != model::Role::kRemainder ||
+        peak == process.snapshots.end())
+      continue;
+    const bool by_process =
+        std::ranges::count(peak->levels, model::blocks_gauge(model::used_class(number)),
+                           &model::Change::gauge) > 0;
+    return by_process ? "; NVML gives this process's remainder"
+                      : "; NVML cannot tell this process's remainder, so that is device-wide";
+  }
+  return {};
+}
+
+void check_devices(const std::string& api) {
+  try {
+    const model::Recording trial =
+        try_job({collector::read_link("/proc/self/exe"), "doctor", "--trial", api});
+    int found = 0;
+    for (const auto& [id, process] : trial.processes) {
+      for (const auto& [number, account] : process.accounts) {
+        if (!account.memory.starts_with(api) || !account.holds_bytes() || account.most_used == 0)
+          continue;
+        ++found;
+        print(account.memory, true,
+              fmt::format("{}, {}{}: {}{}", report::printable(account.device),
+                          model::format_bytes(static_cast<double>(account.capacity)),
+                          account.in_host_ram ? " of host RAM" : "",
+                          account.role == model::Role::kPool
+                              ? "allocated memory, bound memory and objects are counted"
+                              : "allocations are counted",
+                          describe_remainder(process, account.memory)));
+      }
+    }
+    const int code = trial.run.exit_code.value_or(-1);
+    if (code == kNoLibraryExitCode) print(api, false, "its library is not installed");
+    if (code == kNoDeviceExitCode)
+      print(api, false, "its library found no device that gives memory");
+    if (code == -1) print(api, false, "its driver crashed in a trial");
+    if (code == 0 && found == 0)
+      print(api, false, "a device gave memory, but the agent did not see it");
+  } catch (const Error& error) {
+    print(api, false, error.what());
+  }
+}
+
 void check_kernel() {
   const auto headroom = collector::Limits().tightest();
   print("limit", headroom.has_value(),
@@ -124,7 +172,9 @@ int doctor() {
   const bool works = check_host();
   if (works) check_python();
   check_kernel();
-  print("devices", false, "this version does not watch GPU memory");
+  for (const char* api : {"cuda", "vulkan", "opencl"}) {
+    if (works) check_devices(api);
+  }
   return works ? 0 : 1;
 }
 

@@ -51,8 +51,10 @@ int dispatch(int argc, char** argv) {
   ReportOptions report_options;
   const CLI::App* run_command = add_run(app, job);
   const CLI::App* report_command = add_report(app, report_options);
-  const CLI::App* doctor_command =
+  CLI::App* doctor_command =
       app.add_subcommand("doctor", "Say what can be seen on this machine, and why not");
+  std::string trial_api;
+  doctor_command->add_option("--trial", trial_api)->group("");
 
   // The job's words bypass the parser, which would give "[a,b]" and "++" a meaning.
   char** const end = argv + argc;
@@ -71,7 +73,7 @@ int dispatch(int argc, char** argv) {
     return run(std::move(job));
   }
   if (report_command->parsed()) return report(report_options);
-  if (doctor_command->parsed()) return doctor();
+  if (doctor_command->parsed()) return trial_api.empty() ? doctor() : try_devices(trial_api);
   throw Error("name a command: run, report or doctor (see --help)");
 }
 

@@ -37,7 +37,7 @@ int run(collector::JobOptions options) {
     throw Error("no command to run; try: ebbline run -- python train.py");
   if (options.recording_path.empty())
     options.recording_path = default_recording_path(options.command);
-  options.before_start = [] { say("watching host"); };
+  options.before_start = [] { say("watching host and devices"); };
   const collector::JobResult result = collector::run_job(options);
 
   // Whatever goes wrong from here on, the exit code is the job's.

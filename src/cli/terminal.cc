@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "cli/commands.h"
-#include "report/text.h"
+#include "report/page.h"
 
 namespace ebbline::cli {
 

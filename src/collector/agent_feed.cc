@@ -13,6 +13,9 @@ namespace ebbline::collector {
 namespace {
 
 static_assert(wire::kClassCount == model::kSizeClasses, "size classes are part of the format");
+static_assert(wire::kAllClasses <= model::kClasses && wire::used_class(1) == model::used_class(1));
+static_assert(static_cast<int>(wire::Role::kRemainder) ==
+              static_cast<int>(model::Role::kRemainder));
 
 // Takes a T off the front of a record's body. A body that is too short reads as zeroes.
 template <typename T>
@@ -29,6 +32,39 @@ std::string take_text(wire::Bytes& body, std::size_t size) {
   std::string text(reinterpret_cast<const char*>(body.data()), size);
   body = body.subspan(size);
   return text;
+}
+
+void take_levels(wire::Bytes body, wire::Levels& levels) {
+  while (!body.empty()) {
+    const auto level = take<wire::ClassLevel>(body);
+    levels.bytes[level.size_class % wire::kAllClasses] = level.bytes;
+    levels.blocks[level.size_class % wire::kAllClasses] = level.blocks;
+  }
+}
+
+void copy_levels(const wire::Levels& levels, unsigned first_class, Gauges& gauges) {
+  for (unsigned size_class = first_class; size_class < wire::kAllClasses; ++size_class) {
+    gauges[model::bytes_gauge(size_class)] = levels.bytes[size_class];
+    gauges[model::blocks_gauge(size_class)] = static_cast<std::int32_t>(levels.blocks[size_class]);
+  }
+}
+
+template <std::size_t kSize>
+std::string text_of(const std::array<char, kSize>& text) {
+  return {text.data(), strnlen(text.data(), kSize)};
+}
+
+model::Account describe_account(const wire::AccountInfo& info) {
+  const wire::Device& device = info.device;
+  const std::string kind =
+      wire::kMemoryNames.at(static_cast<std::size_t>(device.memory) % wire::kMemoryNames.size());
+  return {.memory = device.memory >= wire::Memory::kCuda ? kind + ":" + std::to_string(device.index)
+                                                         : kind,
+          .role = std::min(static_cast<model::Role>(info.role), model::Role::kRemainder),
+          .name = text_of(info.name),
+          .device = text_of(device.name),
+          .capacity = device.capacity,
+          .in_host_ram = device.in_host_ram};
 }
 
 }  // namespace
@@ -49,15 +85,16 @@ SharedSegment map_segment(const Descriptor& memory) {
   return segment->magic == wire::kSegmentMagic ? std::move(segment) : nullptr;
 }
 
-AgentFeed::AgentFeed(int pid, SharedSegment segment, Catalog& catalog)
+AgentFeed::AgentFeed(int pid, SharedSegment segment, Catalog& catalog, RunStart start)
     : pid_(pid),
       segment_(std::move(segment)),
       catalog_(catalog),
+      start_(start),
       mappings_([this](model::Id site, std::int64_t bytes) {
-        site_changes_.push_back({.gauge = model::kFirstSiteGauge + site, .amount = bytes});
+        change_site(site, wire::kMappedClass, bytes);
       }) {}
 
-unsigned AgentFeed::gaps() const {
+void AgentFeed::describe(model::Process& process) const {
   const auto has = [&](wire::Limitation limitation) {
     return (segment_->limitations.load() & static_cast<std::uint32_t>(limitation)) != 0;
   };
@@ -66,7 +103,33 @@ unsigned AgentFeed::gaps() const {
   if (has(wire::Limitation::kUnsupportedPython)) gaps |= model::kUnsupportedPython;
   if (catalog_full_) gaps |= model::kStacksDropped;
   if (lost_releases_ > 0) gaps |= model::kReleasesLost;
-  return gaps;
+  if (has(wire::Limitation::kDeviceGap)) gaps |= model::kDeviceGap;
+  process.gaps = gaps;
+  process.missed_frees = static_cast<std::int64_t>(segment_->missed_frees.load());
+  process.accounts = accounts_;
+  for (auto& [number, account] : process.accounts) {
+    account.most_used =
+        std::max(account.most_used, segment_->tally(wire::used_class(number)).most.load());
+  }
+  process.snapshots = snapshots_.all();
+}
+
+void AgentFeed::read_accounts() {
+  for (unsigned number = 0; number < wire::kAccounts; ++number) {
+    const wire::Account& account = segment_->accounts[number];
+    if (account.open.load(std::memory_order_acquire) && !accounts_.contains(number)) {
+      accounts_[number] = describe_account(account.info);
+    }
+  }
+}
+
+void AgentFeed::forget_old_highs(model::Microseconds now) {
+  if (now < 2 * highs_since_) return;
+  highs_since_ = now;
+  for (auto& [number, account] : accounts_) {
+    wire::Tally& used = segment_->tally(wire::used_class(number));
+    account.most_used = used.most.exchange(used.bytes.load());
+  }
 }
 
 void AgentFeed::drain(const StepMarked& step_marked) {
@@ -107,15 +170,12 @@ void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_
     }
     case wire::RecordKind::kStep: {
       const auto step = take<wire::StepRecord>(body);
-      while (!body.empty()) {
-        const auto level = take<wire::ClassLevel>(body);
-        marked_.bytes[level.size_class % wire::kClassCount] = level.bytes;
-        marked_.blocks[level.size_class % wire::kClassCount] = level.blocks;
-      }
-      step_marked(step, measure(marked_));
+      take_levels(body, marked_);
+      step_marked(step, measure(marked_, step.time_ns));
       break;
     }
     case wire::RecordKind::kAudit: add_audit(take<wire::AuditRecord>(body)); break;
+    case wire::RecordKind::kFailure: add_failure(record.tag, body); break;
   }
 }
 
@@ -162,17 +222,15 @@ void AgentFeed::define_slot(std::uint32_t number, wire::Bytes body) {
   Slot& slot = slots_[number % wire::kSiteSlots];
   report(slot);
   slot.site.reset();
-  slot.size_class = take<wire::SiteRecord>(body).size_class % wire::kClassCount;
+  slot.size_class = take<wire::SiteRecord>(body).size_class % wire::kAllClasses;
   slot.places.clear();
   slot.places.reserve(body.size() / sizeof(std::uint64_t));
   while (!body.empty()) slot.places.push_back(place_of(take<std::uint64_t>(body)));
 }
 
 void AgentFeed::add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping) {
-  const auto found = slots_.find(slot);
   mappings_.add(mapping.start, mapping.size,
-                {.site = found != slots_.end() ? site_of(found->second) : std::nullopt,
-                 .weight = static_cast<std::int64_t>(mapping.weight)});
+                {.site = site_of(slot), .weight = static_cast<std::int64_t>(mapping.weight)});
 }
 
 // The two counts differ by whatever was allocated before the agent started, so only the change
@@ -184,6 +242,29 @@ void AgentFeed::add_audit(const wire::AuditRecord& audit) {
   ++wanted_[model::kAuditsGauge];
 }
 
+void AgentFeed::add_failure(std::uint32_t slot, wire::Bytes body) {
+  const auto failure = take<wire::FailureRecord>(body);
+  read_accounts();
+  if (!accounts_.contains(failure.account)) return;
+  report_changed_slots();
+  wire::Levels levels{};
+  take_levels(body, levels);
+  Gauges gauges = wanted_;
+  copy_levels(levels, wire::kClassCount, gauges);
+  snapshots_.add_failure({.kind = model::Snapshot::Kind::kFailure,
+                          .memory = accounts_.at(failure.account).memory,
+                          .time = start_.at(failure.time_ns),
+                          .amount = failure.bytes,
+                          .account = failure.account,
+                          .site = site_of(slot)},
+                         gauges, accounts_);
+}
+
+std::optional<model::Id> AgentFeed::site_of(std::uint32_t slot) {
+  const auto found = slots_.find(slot);
+  return found != slots_.end() ? site_of(found->second) : std::nullopt;
+}
+
 std::optional<model::Id> AgentFeed::site_of(Slot& slot) {
   if (!slot.site) slot.site = catalog_.site(slot.places, slot.size_class);
   catalog_full_ |= !slot.site;
@@ -193,22 +274,34 @@ std::optional<model::Id> AgentFeed::site_of(Slot& slot) {
 void AgentFeed::report(Slot& slot) {
   const std::int64_t bytes = std::exchange(slot.unreported, 0);
   if (bytes == 0) return;
-  if (const auto site = site_of(slot)) {
-    site_changes_.push_back({.gauge = model::kFirstSiteGauge + *site, .amount = bytes});
-  }
+  if (const auto site = site_of(slot)) change_site(*site, slot.size_class, bytes);
 }
 
-Measurement AgentFeed::measure(const wire::Levels& levels) {
+void AgentFeed::change_site(model::Id site, unsigned size_class, std::int64_t bytes) {
+  site_changes_.push_back({.gauge = model::kFirstSiteGauge + site, .amount = bytes});
+  snapshots_.change_site(site, size_class, bytes);
+}
+
+void AgentFeed::report_changed_slots() {
   for (Slot* slot : changed_slots_) report(*slot);
   changed_slots_.clear();
-  Measurement measurement{.live = mappings_.bytes(), .changes = std::exchange(site_changes_, {})};
-  for (unsigned size_class = 0; size_class < wire::kMappedClass; ++size_class) {
-    measurement.live += levels.bytes[size_class];
-    wanted_[model::bytes_gauge(size_class)] = levels.bytes[size_class];
-    wanted_[model::blocks_gauge(size_class)] = static_cast<std::int32_t>(levels.blocks[size_class]);
-  }
+}
+
+Measurement AgentFeed::measure(const wire::Levels& levels, std::int64_t time_ns) {
+  report_changed_slots();
+  read_accounts();
+  copy_levels(levels, 0, wanted_);
   wanted_[model::bytes_gauge(wire::kMappedClass)] = mappings_.bytes();
   wanted_[model::blocks_gauge(wire::kMappedClass)] = static_cast<std::int64_t>(mappings_.count());
+  wanted_[model::kRefusalsGauge] = segment_->failures.load();
+  snapshots_.look_for_peaks(start_.at(time_ns), wanted_, accounts_);
+
+  Measurement measurement{.live = live_on_host(wanted_),
+                          .changes = std::exchange(site_changes_, {})};
+  for (const auto& [number, account] : accounts_) {
+    if (account.holds_bytes())
+      measurement.live += wanted_[model::bytes_gauge(model::used_class(number))];
+  }
   for (model::Gauge gauge = 0; gauge < model::kFixedGauges; ++gauge) {
     if (wanted_[gauge] == reported_[gauge]) continue;
     measurement.changes.push_back({.gauge = gauge, .amount = wanted_[gauge] - reported_[gauge]});
@@ -227,7 +320,9 @@ Measurement AgentFeed::measure_now() {
     wire::sum_threads(*segment_, levels);
     if (wire::now_ns() - start < patience_ns) break;
   }
-  return measure(levels);
+  const std::int64_t now = wire::now_ns();
+  forget_old_highs(start_.at(now));
+  return measure(levels, now);
 }
 
 std::vector<model::Change> AgentFeed::baseline() const {

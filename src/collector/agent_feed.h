@@ -11,6 +11,7 @@
 
 #include "collector/descriptor.h"
 #include "collector/mappings.h"
+#include "collector/snapshots.h"
 #include "collector/symbols/catalog.h"
 #include "control/focus.h"
 #include "wire/segment.h"
@@ -25,6 +26,13 @@ using SharedSegment = std::unique_ptr<wire::Segment, Unmap>;
 // Null unless `memory` is a sealed segment from an agent of this version.
 SharedSegment map_segment(const Descriptor& memory);
 
+// Turns the shared monotonic clock into the recording's time.
+struct RunStart {
+  std::int64_t monotonic_ns;
+
+  [[nodiscard]] model::Microseconds at(std::int64_t ns) const { return (ns - monotonic_ns) / 1000; }
+};
+
 struct Measurement {
   std::int64_t live = 0;
   std::vector<model::Change> changes;  // since the measurement before
@@ -34,10 +42,12 @@ class AgentFeed {
  public:
   using StepMarked = std::function<void(const wire::StepRecord&, const Measurement&)>;
 
-  AgentFeed(int pid, SharedSegment segment, Catalog& catalog);
+  AgentFeed(int pid, SharedSegment segment, Catalog& catalog, RunStart start);
 
   [[nodiscard]] const wire::Segment& segment() const { return *segment_; }
-  [[nodiscard]] unsigned gaps() const;
+  wire::Segment& segment() { return *segment_; }
+  // Brings up to date what the recording says of the process, apart from its timelines.
+  void describe(model::Process& process) const;
 
   // Handles the records in the ring, in their order.
   void drain(const StepMarked& step_marked);
@@ -71,15 +81,25 @@ class AgentFeed {
   void define_slot(std::uint32_t number, wire::Bytes body);
   void add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping);
   void add_audit(const wire::AuditRecord& audit);
+  void add_failure(std::uint32_t slot, wire::Bytes body);
+  void read_accounts();
+  void forget_old_highs(model::Microseconds now);
+  void change_site(model::Id site, unsigned size_class, std::int64_t bytes);
+  void report_changed_slots();
+  std::optional<model::Id> site_of(std::uint32_t slot);
   Catalog::Place place_of(std::uint64_t frame);
   std::optional<model::Id> site_of(Slot& slot);
   void report(Slot& slot);
   void restart_countdowns(unsigned size_class);
-  Measurement measure(const wire::Levels& levels);
+  Measurement measure(const wire::Levels& levels, std::int64_t time_ns);
 
   int pid_;
   SharedSegment segment_;
   Catalog& catalog_;
+  RunStart start_;
+  std::map<unsigned, model::Account> accounts_;
+  model::Microseconds highs_since_ = 0;
+  Snapshots snapshots_;
   std::map<std::uint64_t, Module> modules_;
   std::unordered_map<std::uint64_t, Catalog::Place> places_;
   std::unordered_map<std::uint32_t, Slot> slots_;
@@ -87,8 +107,8 @@ class AgentFeed {
   std::vector<model::Change> site_changes_;
   Mappings mappings_;
   wire::Levels marked_{};
-  std::array<std::int64_t, model::kFixedGauges> wanted_{};
-  std::array<std::int64_t, model::kFixedGauges> reported_{};
+  Gauges wanted_{};
+  Gauges reported_{};
   std::optional<std::int64_t> first_miscount_;
   std::uint64_t lost_releases_ = 0;
   bool catalog_full_ = false;

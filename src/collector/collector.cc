@@ -89,6 +89,7 @@ class Collector {
     if (std::exchange(exit_signalled_, false)) tree_.end_exited(now());
     for (OutputTap& tap : taps_) tap.read([&](std::string_view line) { see(line); });
     tree_.measure(now());
+    if (driver_chore_.due(now())) tree_.ask_driver();
     if (focus_chore_.due(now())) tree_.refocus();
     if (scan_chore_.due(now())) {
       tree_.end_exited(now());
@@ -171,6 +172,7 @@ class Collector {
   bool exit_signalled_ = false;
   Microseconds next_save_ = model::kSecond / 2;
   Chore limits_chore_{100'000, 500'000};
+  Chore driver_chore_{20'000, 1'000'000};
   Chore focus_chore_{2'000, 200'000};
   Chore scan_chore_{5'000, 1'000'000};
 };

@@ -50,7 +50,7 @@ void ProcessTree::admit(Listener::Arrival arrival, model::Microseconds now) {
                       .start_time = start_.at(segment.start_ns),
                       .end_time = std::nullopt};
   add(std::move(info),
-      std::make_unique<AgentFeed>(arrival.pid, std::move(arrival.segment), catalog_), now);
+      std::make_unique<AgentFeed>(arrival.pid, std::move(arrival.segment), catalog_, start_), now);
 }
 
 void ProcessTree::find_unwatched(int root, model::Microseconds now) {
@@ -155,6 +155,10 @@ void ProcessTree::measure(model::Microseconds now) {
 void ProcessTree::set_headroom(std::int64_t bytes) {
   headroom_ = bytes;
   for (auto& [pid, process] : living_) process.set_headroom(bytes);
+}
+
+void ProcessTree::ask_driver() {
+  for (auto& [pid, process] : living_) process.ask_driver(nvml_);
 }
 
 void ProcessTree::refocus() {

@@ -30,6 +30,7 @@ class ProcessTree {
 
   void measure(model::Microseconds now);
   void set_headroom(std::int64_t bytes);
+  void ask_driver();
   void refocus();
 
   void prepare_save(model::Microseconds now);
@@ -47,6 +48,7 @@ class ProcessTree {
   RunStart start_;
   Catalog catalog_;
   Clocks clocks_;
+  Nvml nvml_;
   Living living_;
   std::list<WatchedProcess> ended_;
   std::map<int, model::Process> suspects_;

@@ -29,6 +29,13 @@ std::optional<std::int64_t> anonymous_resident_bytes(const Descriptor& statm) {
   return mapped > 0 ? std::optional((resident - file_backed) * getpagesize()) : std::nullopt;
 }
 
+void publish(Catalog& catalog, std::span<const model::Change> changes) {
+  for (const auto [gauge, amount] : changes) {
+    if (gauge >= model::kFirstSiteGauge && amount > 0)
+      catalog.publish(gauge - model::kFirstSiteGauge);
+  }
+}
+
 }  // namespace
 
 WatchedProcess::WatchedProcess(model::Id id, model::Process info, std::unique_ptr<AgentFeed> feed)
@@ -103,8 +110,6 @@ void WatchedProcess::drain(Clocks& clocks, RunStart start) {
                         (segment.step_source.load() == wire::StepSource::kCall)) {
     clocks.advance(*own_clock_, segment.steps.load(), 0);
   }
-  info_.gaps = feed_->gaps();
-  info_.missed_frees = static_cast<std::int64_t>(segment.missed_frees.load());
 }
 
 void WatchedProcess::measure(const Clocks& clocks, std::span<const model::Id> followed,
@@ -123,6 +128,10 @@ void WatchedProcess::measure(const Clocks& clocks, std::span<const model::Id> fo
 
 void WatchedProcess::set_headroom(std::int64_t bytes) {
   if (feed_) feed_->set_gauge(model::kHeadroomGauge, bytes);
+}
+
+void WatchedProcess::ask_driver(Nvml& nvml) {
+  if (feed_) nvml.measure_remainders(info_.pid, feed_->segment());
 }
 
 // Follows the timeline of steps that moved last, or failing that the seconds.
@@ -150,6 +159,10 @@ void WatchedProcess::refocus() {
 
 void WatchedProcess::end(model::Microseconds now) {
   info_.end_time = now;
+  if (feed_) {
+    feed_->measure_now();  // a process that was killed ends at its peak
+    feed_->describe(info_);
+  }
   feed_.reset();
   exit_ = {};
   memory_status_ = {};
@@ -157,6 +170,11 @@ void WatchedProcess::end(model::Microseconds now) {
 }
 
 void WatchedProcess::publish_sites(Catalog& catalog, const Clocks& clocks, bool timed_by_seconds) {
+  if (feed_) feed_->describe(info_);
+  for (const model::Snapshot& snapshot : info_.snapshots) {
+    if (snapshot.site) catalog.publish(*snapshot.site);
+    publish(catalog, snapshot.levels);
+  }
   drop_timelines([&](model::Id clock) { return !clocks.all().contains(clock); });
   for (const auto& [clock, timeline] : timelines_) {
     const auto points = timeline.points();
@@ -167,12 +185,7 @@ void WatchedProcess::publish_sites(Catalog& catalog, const Clocks& clocks, bool 
       if (!wanted) continue;
     }
     for (std::size_t index = 0; index < points.size(); ++index) {
-      if (timeline.is_saved(index) && !from_start) continue;
-      for (const auto [gauge, amount] : points[index].changes) {
-        if (gauge >= model::kFirstSiteGauge && amount > 0) {
-          catalog.publish(gauge - model::kFirstSiteGauge);
-        }
-      }
+      if (!timeline.is_saved(index) || from_start) publish(catalog, points[index].changes);
     }
   }
 }

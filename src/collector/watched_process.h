@@ -8,18 +8,12 @@
 #include <vector>
 
 #include "collector/agent_feed.h"
+#include "collector/nvml.h"
 #include "collector/steps/clocks.h"
 #include "collector/timeline_builder.h"
 #include "recording/writer.h"
 
 namespace ebbline::collector {
-
-// Turns the shared monotonic clock into the recording's time.
-struct RunStart {
-  std::int64_t monotonic_ns;
-
-  [[nodiscard]] model::Microseconds at(std::int64_t ns) const { return (ns - monotonic_ns) / 1000; }
-};
 
 class WatchedProcess {
  public:
@@ -40,6 +34,7 @@ class WatchedProcess {
   // Measures the process as it is now, for each of `followed`.
   void measure(const Clocks& clocks, std::span<const model::Id> followed, model::Microseconds now);
   void set_headroom(std::int64_t bytes);
+  void ask_driver(Nvml& nvml);
   void refocus();
   void end(model::Microseconds now);
 

@@ -17,15 +17,22 @@ inline constexpr Microseconds kSecond = 1'000'000;
 
 // A gauge is one quantity that a timeline follows.
 using Gauge = std::uint32_t;
+// The host's size classes come first, and then two classes for each account.
 inline constexpr unsigned kSizeClasses = 256;
+inline constexpr unsigned kClasses = 512;
+constexpr unsigned used_class(unsigned account) { return kSizeClasses + (2 * account); }
+constexpr unsigned reserved_class(unsigned account) { return used_class(account) + 1; }
+constexpr unsigned account_of(unsigned tally_class) { return (tally_class - kSizeClasses) / 2; }
+
 constexpr Gauge bytes_gauge(unsigned size_class) { return size_class; }
-constexpr Gauge blocks_gauge(unsigned size_class) { return kSizeClasses + size_class; }
-inline constexpr Gauge kResidentGauge = 512;  // anonymous resident bytes, from the kernel
-inline constexpr Gauge kMiscountGauge = 513;  // change in our count of malloc less its own
-inline constexpr Gauge kAuditsGauge = 514;    // how often those two were compared
-inline constexpr Gauge kHeadroomGauge = 515;  // bytes left under the tightest limit
-inline constexpr Gauge kFixedGauges = 516;
-inline constexpr Gauge kFirstSiteGauge = 1024;  // plus a site's id: its estimated live bytes
+constexpr Gauge blocks_gauge(unsigned size_class) { return kClasses + size_class; }
+inline constexpr Gauge kResidentGauge = 1024;  // anonymous resident bytes, from the kernel
+inline constexpr Gauge kMiscountGauge = 1025;  // change in our count of malloc less its own
+inline constexpr Gauge kAuditsGauge = 1026;    // how often those two were compared
+inline constexpr Gauge kHeadroomGauge = 1027;  // bytes left under the tightest limit
+inline constexpr Gauge kRefusalsGauge = 1028;  // requests that a device or a pool refused
+inline constexpr Gauge kFixedGauges = 1029;
+inline constexpr Gauge kFirstSiteGauge = 2048;  // plus a site's id: its estimated live bytes
 
 struct Change {
   Gauge gauge;
@@ -40,7 +47,7 @@ struct Point {
   std::int64_t last_step = 0;
   std::int64_t step = 0;
   Microseconds time = 0;
-  std::int64_t live = 0;
+  std::int64_t live = 0;        // on the host, and in use on devices
   std::int64_t highest = 0;     // the most live bytes that any measurement in the run saw
   std::vector<Change> changes;  // against the point before, by rising gauge
 
@@ -91,8 +98,49 @@ enum Gap : std::uint8_t {
   kStaticProgram = 16,
   kPrivilegedProgram = 32,
   kNotPreloaded = 64,
+  kDeviceGap = 128,
 };
 inline constexpr unsigned kUnwatched = kStaticProgram | kPrivilegedProgram | kNotPreloaded;
+
+enum class Role : std::uint8_t {
+  kDirect,     // taken from the driver by no known pool; it has only a used class
+  kPool,       // what is used lies within what is reserved
+  kObjects,    // its used class counts objects
+  kRemainder,  // what no hook saw: used in this process, reserved on the whole device
+};
+
+inline constexpr const char* kHost = "host";
+
+// One way in which a process holds a memory, other than the host's heap.
+struct Account {
+  std::string memory;  // "cuda:0"
+  Role role = Role::kDirect;
+  std::string name;
+  std::string device;         // the product's name
+  std::int64_t capacity = 0;  // 0 where it is not known
+  bool in_host_ram = false;
+  std::int64_t most_used = 0;  // at any instant of the last half of the run, or a little more
+
+  [[nodiscard]] bool holds_bytes() const { return role <= Role::kPool; }
+  // The class that counts all that it has taken from the device.
+  [[nodiscard]] unsigned held_class(unsigned number) const {
+    return role == Role::kPool ? reserved_class(number) : used_class(number);
+  }
+};
+
+// The gauges of a process at one notable instant.
+struct Snapshot {
+  enum class Kind : std::uint8_t { kPeak, kFailure };
+
+  Kind kind = Kind::kPeak;
+  std::string memory;
+  Microseconds time = 0;
+  std::int64_t amount = 0;          // the bytes held at a peak, or asked for in a failure
+  std::int64_t count = 0;           // of the failures at this site; this is the latest
+  std::optional<unsigned> account;  // that failed
+  std::optional<Id> site;           // that asked
+  std::vector<Change> levels;       // from zero, by rising gauge; only the largest sites
+};
 
 // One program image: a process that calls exec appears again.
 struct Process {
@@ -103,6 +151,8 @@ struct Process {
   std::optional<Microseconds> end_time;
   unsigned gaps = 0;
   std::int64_t missed_frees = 0;
+  std::map<unsigned, Account> accounts;
+  std::vector<Snapshot> snapshots;
 };
 
 struct Site {
@@ -111,7 +161,7 @@ struct Site {
 };
 
 struct Limit {
-  std::string kind;  // "cgroup" or "ram"
+  std::string kind;  // "cgroup" or "ram"; in a forecast, also "device"
   std::int64_t bytes = 0;
 };
 

@@ -111,9 +111,52 @@ void read_stacks(Database& database, model::Recording& recording) {
   });
   database.for_each_row("SELECT * FROM sites", [&](const Row& row) {
     const model::Site site{.stack = row.number<Id>(1), .size_class = row.number<unsigned>(2)};
-    require(recording.stacks.contains(site.stack) && site.size_class < model::kSizeClasses,
+    require(recording.stacks.contains(site.stack) && site.size_class < model::kClasses,
             "a site lacks its stack");
     recording.sites[row.number<Id>(0)] = site;
+  });
+}
+
+template <typename Enumeration>
+Enumeration enumerated(const Row& row, int column, Enumeration last) {
+  require(row.number<std::uint64_t>(column) <= static_cast<std::uint64_t>(last),
+          "a row is of an unknown kind");
+  return row.number<Enumeration>(column);
+}
+
+model::Process& process_of(const Row& row, model::Recording& recording) {
+  require(recording.processes.contains(row.number<Id>(0)), "a row lacks its process");
+  return recording.processes.at(row.number<Id>(0));
+}
+
+void read_process_details(Database& database, model::Recording& recording) {
+  database.for_each_row("SELECT * FROM accounts", [&](const Row& row) {
+    require(row.number<std::uint64_t>(1) < model::account_of(model::kClasses),
+            "an account is out of range");
+    process_of(row, recording).accounts[row.number<unsigned>(1)] = {
+        .memory = row.text(2),
+        .role = enumerated(row, 3, model::Role::kRemainder),
+        .name = row.text(4),
+        .device = row.text(5),
+        .capacity = row.number(6),
+        .in_host_ram = row.number<bool>(7),
+        .most_used = row.number(8)};
+  });
+  database.for_each_row("SELECT * FROM snapshots ORDER BY process, number", [&](const Row& row) {
+    const model::Snapshot snapshot{.kind = enumerated(row, 2, model::Snapshot::Kind::kFailure),
+                                   .memory = row.text(3),
+                                   .time = row.number(4),
+                                   .amount = row.number(5),
+                                   .count = row.number(6),
+                                   .account = row.optional<unsigned>(7),
+                                   .site = row.optional<Id>(8),
+                                   .levels = unpack_changes(row.text(9))};
+    model::Process& process = process_of(row, recording);
+    require(!snapshot.site || recording.sites.contains(*snapshot.site),
+            "a snapshot lacks its site");
+    require(!snapshot.account || process.accounts.contains(*snapshot.account),
+            "a snapshot lacks its account");
+    process.snapshots.push_back(snapshot);
   });
 }
 
@@ -138,6 +181,7 @@ model::Recording read_tables(Database& database, const std::string& path) {
     read_processes_and_clocks(database, recording);
     read_points(database, recording);
     read_stacks(database, recording);
+    read_process_details(database, recording);
     return recording;
   } catch (const Error& error) {
     reject_damaged(path, error);

@@ -19,6 +19,15 @@ CREATE TABLE processes (
   id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, parent_pid INTEGER NOT NULL,
   executable TEXT NOT NULL, start_time INTEGER NOT NULL, end_time INTEGER, gaps INTEGER NOT NULL,
   missed_frees INTEGER NOT NULL);
+CREATE TABLE accounts (
+  process INTEGER NOT NULL, number INTEGER NOT NULL, memory TEXT NOT NULL, role INTEGER NOT NULL,
+  name TEXT NOT NULL, device TEXT NOT NULL, capacity INTEGER NOT NULL,
+  in_host_ram INTEGER NOT NULL, most_used INTEGER NOT NULL,
+  PRIMARY KEY (process, number)) WITHOUT ROWID;
+CREATE TABLE snapshots (
+  process INTEGER NOT NULL, number INTEGER NOT NULL, kind INTEGER NOT NULL, memory TEXT NOT NULL,
+  time INTEGER NOT NULL, amount INTEGER NOT NULL, count INTEGER NOT NULL, account INTEGER,
+  site INTEGER, levels BLOB NOT NULL, PRIMARY KEY (process, number)) WITHOUT ROWID;
 CREATE TABLE clocks (
   id INTEGER PRIMARY KEY, source INTEGER NOT NULL, name TEXT NOT NULL, owner INTEGER,
   steps INTEGER NOT NULL, updates INTEGER NOT NULL, first_time INTEGER NOT NULL,

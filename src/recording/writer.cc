@@ -44,6 +44,17 @@ void Writer::put(Id id, const model::Process& process) {
   database_.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, process.pid,
                     process.parent_pid, process.executable, process.start_time, process.end_time,
                     process.gaps, process.missed_frees);
+  for (const auto& [number, account] : process.accounts) {
+    database_.execute("REPLACE INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", id, number,
+                      account.memory, account.role, account.name, account.device, account.capacity,
+                      account.in_host_ram, account.most_used);
+  }
+  int number = 0;
+  for (const model::Snapshot& snapshot : process.snapshots) {
+    database_.execute("REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, number++,
+                      snapshot.kind, snapshot.memory, snapshot.time, snapshot.amount,
+                      snapshot.count, snapshot.account, snapshot.site, Blob{pack(snapshot.levels)});
+  }
 }
 
 void Writer::put(Id id, const model::Clock& clock) {
@@ -77,6 +88,8 @@ void Writer::put(Id process, Id clock, const model::Point& point) {
 void Writer::erase_process(Id process) {
   database_.execute("DELETE FROM processes WHERE id = ?", process);
   database_.execute("DELETE FROM points WHERE process = ?", process);
+  database_.execute("DELETE FROM accounts WHERE process = ?", process);
+  database_.execute("DELETE FROM snapshots WHERE process = ?", process);
 }
 
 void Writer::erase_timeline(Id process, Id clock) {

@@ -21,6 +21,15 @@ Json rounded(double value) {
   return std::abs(value) >= 100 ? Json(std::llround(value)) : Json(std::round(value * 100) / 100);
 }
 
+Json amount_or_null(double bytes) { return bytes > 0 ? rounded(bytes) : Json(); }
+
+template <typename T>
+Json list_of(const std::vector<T>& items, Json (*convert)(const T&)) {
+  Json list = Json::array();
+  for (const T& item : items) list.push_back(convert(item));
+  return list;
+}
+
 Json site_json(const std::optional<model::Frame>& site) {
   if (!site) return {};
   return {{"file", or_null(site->file)},
@@ -45,15 +54,17 @@ Json finding_json(const model::Finding& finding) {
                      {"file", or_null(frame.file)},
                      {"line", or_null(frame.line)}});
   }
+  const auto if_rated = [&](const Json& rate) { return finding.has_rate ? rate : Json(); };
   return {{"cause", name_of(finding.cause)},
           {"severity", name_of(finding.severity)},
           {"memory", finding.memory},
           {"pids", finding.pids},
-          {"bytes_per_step", rounded(finding.bytes_per_step)},
-          {"bytes_per_step_range", {rounded(finding.lowest_rate), rounded(finding.highest_rate)}},
-          {"bytes_per_second", rounded(finding.bytes_per_second)},
+          {"bytes_per_step", if_rated(rounded(finding.bytes_per_step))},
+          {"bytes_per_step_range",
+           if_rated({rounded(finding.lowest_rate), rounded(finding.highest_rate)})},
+          {"bytes_per_second", if_rated(rounded(finding.bytes_per_second))},
           {"count_per_step", finding.count_per_step ? rounded(*finding.count_per_step) : Json()},
-          {"bytes", rounded(finding.bytes)},
+          {"bytes", amount_or_null(finding.bytes)},
           {"since_step", finding.since_step},
           {"until_step", finding.cause == model::Cause::kCache ? Json(finding.until_step) : Json()},
           {"forecast", forecast_json(finding.forecast)},
@@ -65,12 +76,47 @@ Json finding_json(const model::Finding& finding) {
           {"remedy", finding.remedy}};
 }
 
+Json share_json(const model::Share& share) {
+  return {{"kind", name_of(share.kind)},
+          {"owner", or_null(share.owner)},
+          {"site", site_json(share.site)},
+          {"bytes", rounded(share.bytes)}};
+}
+
+Json occupancy_json(const model::Occupancy& occupancy) {
+  return {{"memory", occupancy.memory},
+          {"pid", occupancy.pid},
+          {"step", occupancy.step ? Json(*occupancy.step) : Json()},
+          {"bytes", rounded(occupancy.bytes)},
+          {"capacity", amount_or_null(occupancy.capacity)},
+          {"owners", list_of(occupancy.owners, share_json)},
+          {"lines", list_of(occupancy.lines, share_json)}};
+}
+
+Json refusal_json(const model::Refusal& refusal) {
+  Json json = occupancy_json(refusal.occupancy);
+  json["request"] = {{"bytes", amount_or_null(refusal.bytes)},
+                     {"count", refusal.count},
+                     {"by", or_null(refusal.asker)},
+                     {"site", site_json(refusal.site)}};
+  return json;
+}
+
+Json usage_json(const model::Usage& usage) {
+  return {{"memory", usage.memory},
+          {"device", or_null(usage.device)},
+          {"name", usage.name},
+          {"pool", usage.is_pool},
+          {"in_host_ram", usage.in_host_ram},
+          {"capacity", amount_or_null(usage.capacity)},
+          {"used", rounded(usage.used)},
+          {"reserved", rounded(usage.reserved)},
+          {"most_used", rounded(usage.most_used)}};
+}
+
 }  // namespace
 
 std::string to_json(const model::Diagnosis& diagnosis) {
-  Json findings = Json::array();
-  for (const model::Finding& finding : diagnosis.findings)
-    findings.push_back(finding_json(finding));
   const model::Run& run = diagnosis.run;
   const Json document = {{"schema", kSchema},
                          {"verdict", name_of(diagnosis.verdict)},
@@ -78,7 +124,10 @@ std::string to_json(const model::Diagnosis& diagnosis) {
                           {{"count", diagnosis.steps.count},
                            {"source", name_of(diagnosis.steps.source)},
                            {"counter", or_null(diagnosis.steps.counter)}}},
-                         {"findings", findings},
+                         {"findings", list_of(diagnosis.findings, finding_json)},
+                         {"accounts", list_of(diagnosis.usage, usage_json)},
+                         {"peaks", list_of(diagnosis.peaks, occupancy_json)},
+                         {"failures", list_of(diagnosis.refusals, refusal_json)},
                          {"blind_spots", diagnosis.blind_spots},
                          {"doubts", diagnosis.doubts},
                          {"job",

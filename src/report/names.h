@@ -13,7 +13,16 @@ inline const char* name_of(model::Verdict verdict) {
 }
 
 inline const char* name_of(model::Cause cause) {
-  return std::array{"leak", "cache"}.at(static_cast<std::size_t>(cause));
+  return std::array{"leak",          "garbage",       "cache",       "pool",
+                    "fragmentation", "copy-on-write", "handles",     "outside-pool",
+                    "spill",         "slowdown",      "unattributed"}
+      .at(static_cast<std::size_t>(cause));
+}
+
+inline const char* name_of(model::Share::Kind kind) {
+  return std::array{"live",   "pool-used",       "pool-idle", "outside",
+                    "driver", "other-processes", "unknown"}
+      .at(static_cast<std::size_t>(kind));
 }
 
 inline const char* name_of(model::Severity severity) {

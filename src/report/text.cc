@@ -10,6 +10,7 @@
 #include <span>
 
 #include "model/units.h"
+#include "report/memories.h"
 #include "report/names.h"
 
 namespace ebbline::report {
@@ -25,13 +26,6 @@ constexpr std::size_t kMostFindings = 8;
 constexpr std::size_t kMostCallers = 3;
 constexpr std::size_t kMostPids = 8;
 
-constexpr const char* kBold = "1";
-constexpr const char* kDim = "2";
-constexpr const char* kRed = "1;31";
-constexpr const char* kGreen = "1;32";
-constexpr const char* kYellow = "1;33";
-constexpr const char* kCyan = "36";
-
 std::string sparkline(const std::vector<double>& values) {
   constexpr std::array kBars = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   if (values.empty()) return {};
@@ -42,19 +36,6 @@ std::string sparkline(const std::vector<double>& values) {
     line += kBars.at(static_cast<std::size_t>(std::lround(share * (kBars.size() - 1))));
   }
   return line;
-}
-
-std::string place_of(const Frame& frame) {
-  const std::string_view library = model::base_name(frame.library);
-  if (frame.file.empty() && frame.function.empty()) {
-    return library.empty() ? "generated code" : fmt::format("unnamed code in {}", library);
-  }
-  if (frame.file.empty()) {
-    return library.empty() ? frame.function : fmt::format("{} in {}", frame.function, library);
-  }
-  return fmt::format("{}{}{}", model::base_name(frame.file),
-                     frame.line > 0 ? fmt::format(":{}", frame.line) : "",
-                     frame.function.empty() ? "" : " in " + frame.function);
 }
 
 std::string describe_steps(const model::Steps& steps) {
@@ -70,25 +51,35 @@ std::string describe_steps(const model::Steps& steps) {
   return {};
 }
 
+std::string describe_limit(const model::Limit& limit, const std::string& memory) {
+  const std::string size = format_bytes(static_cast<double>(limit.bytes));
+  if (limit.kind == "ram") return size + " of RAM runs out";
+  if (limit.kind == "device") return fmt::format("{} of {} runs out", size, printable(memory));
+  if (limit.kind == "cgroup") return size + " cgroup limit is reached";
+  if (limit.kind == "shm") return size + " of /dev/shm runs out";
+  return fmt::format("limit of {} is reached", format_count(limit.bytes));
+}
+
 // A forecast is good to three digits at best.
 std::int64_t round_forecast(double step) {
   const double unit = std::pow(10, std::max(0.0, std::floor(std::log10(std::max(step, 1.0))) - 2));
   return std::llround(std::round(step / unit) * unit);
 }
 
-class Printer {
+class Printer : Page {
  public:
   Printer(const model::Diagnosis& diagnosis, TextStyle style)
-      : diagnosis_(diagnosis),
+      : Page(style.colour),
+        diagnosis_(diagnosis),
         style_(style),
         unit_(diagnosis.steps.source == StepSource::kSeconds ? "second" : "step") {}
 
   std::string print(const std::string& recording_path) {
-    text_ += fmt::format("ebbline: {} {}, recorded in {}\n", verdict(),
-                         describe_steps(diagnosis_.steps), printable(recording_path));
+    text += fmt::format("ebbline: {} {}, recorded in {}\n", verdict(),
+                        describe_steps(diagnosis_.steps), printable(recording_path));
     if (const auto signal = diagnosis_.run.signal) {
       const char* name = sigabbrev_np(*signal);
-      text_ += fmt::format(
+      text += fmt::format(
           "ebbline: the job was killed by {}\n",
           name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", *signal));
     }
@@ -96,18 +87,14 @@ class Printer {
     const std::size_t shown = style_.full_stacks ? count : std::min(count, kMostFindings);
     for (std::size_t index = 0; index < shown; ++index) print_finding(diagnosis_.findings[index]);
     if (shown < count) {
-      text_ += fmt::format("\n{} more, which `ebbline report --stacks` lists\n", count - shown);
+      text += fmt::format("\n{} more, which `ebbline report --stacks` lists\n", count - shown);
     }
+    print_memories(diagnosis_, style_.full_stacks, *this);
     print_limits();
-    return text_;
+    return text;
   }
 
  private:
-  [[nodiscard]] std::string paint(const char* code, std::string_view text) const {
-    return style_.colour && !text.empty() ? fmt::format("\033[{}m{}\033[0m", code, text)
-                                          : std::string(text);
-  }
-
   [[nodiscard]] std::string verdict() const {
     if (diagnosis_.verdict == model::Verdict::kHealthy) return paint(kGreen, "healthy") + " over";
     if (diagnosis_.verdict == model::Verdict::kInconclusive) {
@@ -118,38 +105,32 @@ class Printer {
     return paint(kRed, format_count(problems, "problem")) + " in";
   }
 
-  void row(std::string_view label, const std::string& content) {
-    text_ += fmt::format("  {} {}\n", paint(kDim, fmt::format("{:<10}", label)), content);
-  }
-
   void print_headline(const Finding& finding) {
     const bool is_problem = finding.severity == model::Severity::kProblem;
-    std::string claim;
+    std::string claim = printable(finding.claim);
     if (finding.cause == model::Cause::kCache) {
-      claim = fmt::format("grew by {} in {}s {} to {}, and levelled off",
+      claim = fmt::format("{} memory grew by {} in {}s {} to {}, and levelled off", finding.memory,
                           paint(kBold, format_bytes(finding.bytes)), unit_,
                           format_count(finding.since_step), format_count(finding.until_step));
-    } else {
+    } else if (finding.has_rate) {
+      if (claim.empty()) claim = finding.memory + " memory";
       const double rate = finding.bytes_per_step;
-      claim =
-          fmt::format("grows by {} a {} ({} to {}), since {} {}", paint(kBold, format_bytes(rate)),
+      claim +=
+          fmt::format(" grows by {} a {} ({} to {}), since {} {}", paint(kBold, format_bytes(rate)),
                       unit_, model::format_in_unit_of(finding.lowest_rate, rate),
                       model::format_in_unit_of(finding.highest_rate, rate), unit_,
                       format_count(finding.since_step));
     }
-    text_ += fmt::format(
-        "\n{} {}{} memory {}   {}\n",
+    text += fmt::format(
+        "\n{} {}{}{}\n",
         paint(is_problem ? kRed : kYellow, fmt::format("{:<5}", name_of(finding.cause))),
-        is_problem ? "" : "(a note) ", finding.memory, claim,
-        paint(kCyan, sparkline(finding.trend)));
+        is_problem ? "" : "(a note) ", claim,
+        finding.trend.empty() ? "" : "   " + paint(kCyan, sparkline(finding.trend)));
     if (!finding.forecast) return;
     const auto& [limit, seconds, step] = *finding.forecast;
-    const std::string size = format_bytes(static_cast<double>(limit.bytes));
-    text_ += fmt::format(
-        "      at this pace the {} in {}{}\n",
-        limit.kind == "ram" ? size + " of RAM runs out" : size + " cgroup limit is reached",
-        model::format_duration(seconds),
-        unit_ == "step" ? ", near step " + format_count(round_forecast(step)) : "");
+    text += fmt::format("      at this pace the {} in {}{}\n",
+                        describe_limit(limit, finding.memory), model::format_duration(seconds),
+                        unit_ == "step" ? ", near step " + format_count(round_forecast(step)) : "");
   }
 
   void print_places(const Finding& finding) {
@@ -187,7 +168,7 @@ class Printer {
     for (const std::string& line : finding.evidence) {
       row(&line == finding.evidence.data() ? "evidence" : "", printable(line));
     }
-    row("fix", finding.remedy);
+    row("fix", printable(finding.remedy));
     if (!style_.full_stacks) return;
     for (const Frame& frame : finding.stack) {
       row(&frame == finding.stack.data() ? "stack" : "", printable(place_of(frame)));
@@ -204,13 +185,12 @@ class Printer {
       if (std::ranges::any_of(diagnosis_.doubts, repeats)) continue;
       lines += fmt::format("{}  {}\n", paint(kDim, "not seen"), printable(spot));
     }
-    if (!lines.empty()) text_ += "\n" + lines;
+    if (!lines.empty()) text += "\n" + lines;
   }
 
   const model::Diagnosis& diagnosis_;
   TextStyle style_;
   std::string_view unit_;
-  std::string text_;
 };
 
 }  // namespace
@@ -218,13 +198,6 @@ class Printer {
 std::string to_text(const model::Diagnosis& diagnosis, const std::string& recording_path,
                     TextStyle style) {
   return Printer(diagnosis, style).print(recording_path);
-}
-
-std::string printable(std::string_view text) {
-  std::string result(text);
-  std::ranges::replace_if(
-      result, [](unsigned char byte) { return byte < 0x20 || byte == 0x7f; }, ' ');
-  return result;
 }
 
 }  // namespace ebbline::report

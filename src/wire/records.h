@@ -16,6 +16,7 @@ enum class RecordKind : std::uint8_t {
   kRemap,         // tag: slot or kNoSite. RemapRecord
   kStep,          // StepRecord, then a ClassLevel for each class that changed
   kAudit,         // AuditRecord
+  kFailure,       // tag: slot or kNoSite. FailureRecord, then a ClassLevel for each tally in use
 };
 
 inline constexpr std::uint32_t kSiteSlots = 16384;
@@ -77,6 +78,13 @@ struct ClassLevel {
 struct AuditRecord {
   std::int64_t counted;
   std::int64_t in_use;
+};
+
+// A request that a device or a pool refused for want of memory.
+struct FailureRecord {
+  std::int64_t time_ns;
+  std::int64_t bytes;
+  std::uint32_t account;
 };
 
 }  // namespace ebbline::wire

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include "wire/account.h"
 #include "wire/records.h"
 #include "wire/ring.h"
 #include "wire/size_class.h"
@@ -13,7 +14,7 @@
 namespace ebbline::wire {
 
 // Agent and collector ship together, so any change to this folder just takes a new number.
-inline constexpr std::uint64_t kSegmentMagic = 0x01'656e696c626265;
+inline constexpr std::uint64_t kSegmentMagic = 0x02'656e696c626265;
 inline constexpr unsigned kThreadSlots = 1024;
 
 // When the countdown runs out, the allocation stands for `stride` of its class.
@@ -39,7 +40,7 @@ struct alignas(64) ThreadCounts {
 enum class Limitation : std::uint8_t {
   kOwnAllocator = 1,       // malloc does not reach the agent, or its sizes cannot be asked
   kUnsupportedPython = 2,  // no Python frames, small objects or optimizer steps
-
+  kDeviceGap = 4,          // a table is full, or a driver call has a form that we do not know
 };
 
 enum class Phase : std::uint8_t {
@@ -68,17 +69,39 @@ struct Segment {
   std::atomic<bool> audit_wanted;
   std::atomic<Phase> phase;  // the agent too may advance it, to kStepping
 
+  std::array<Account, kAccounts> accounts;
+  std::array<Tally, kAllClasses - kClassCount> tallies;
+  std::atomic<std::int64_t> failures;
+
   Ring ring;
   std::array<ThreadCounts, kThreadSlots> threads;
 
   [[nodiscard]] unsigned slots_in_use() const {
     return std::min(threads_used.load(std::memory_order_relaxed) + 1, kThreadSlots);
   }
+  Tally& tally(unsigned tally_class) { return tallies[tally_class - kClassCount]; }
+
+  // All that the process has taken from one device, in pools and outside them.
+  [[nodiscard]] std::int64_t held_on(const Device& device) const {
+    std::int64_t held = 0;
+    for (unsigned number = 0; number < kAccounts; ++number) {
+      if (!accounts[number].open.load(std::memory_order_acquire)) continue;
+      const AccountInfo& info = accounts[number].info;
+      if (info.device.memory != device.memory || info.device.index != device.index ||
+          info.role > Role::kPool) {
+        continue;
+      }
+      const unsigned tally_class =
+          info.role == Role::kPool ? reserved_class(number) : used_class(number);
+      held += tallies[tally_class - kClassCount].bytes.load(std::memory_order_relaxed);
+    }
+    return held;
+  }
 };
 
 struct Levels {
-  std::array<std::int64_t, kClassCount> bytes;
-  std::array<std::uint32_t, kClassCount> blocks;
+  std::array<std::int64_t, kAllClasses> bytes;
+  std::array<std::uint32_t, kAllClasses> blocks;
 };
 
 inline void sum_threads(const Segment& segment, Levels& levels) {
@@ -88,6 +111,11 @@ inline void sum_threads(const Segment& segment, Levels& levels) {
     const unsigned size_class = kFirstPythonClass + index;
     levels.bytes[size_class] -= static_cast<std::int64_t>(idle * python_block_size(size_class));
     levels.blocks[size_class] -= idle;
+  }
+  for (unsigned index = 0; index < segment.tallies.size(); ++index) {
+    const Tally& tally = segment.tallies[index];
+    levels.bytes[kClassCount + index] = tally.bytes.load(std::memory_order_relaxed);
+    levels.blocks[kClassCount + index] = tally.blocks.load(std::memory_order_relaxed);
   }
   const unsigned slots = segment.slots_in_use();
   for (unsigned slot = 0; slot < slots; ++slot) {

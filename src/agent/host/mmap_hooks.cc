@@ -37,9 +37,9 @@ void* counted_mmap(void* hint, std::size_t size, int protection, int flags, int 
   if (start == MAP_FAILED || !counting()) return start;
   // A reservation that cannot be written holds no memory.
   if ((flags & MAP_ANONYMOUS) != 0 && (protection & PROT_WRITE) != 0) {
-    const MappingSite site = sample_mapping();
+    const Sample site = sample_mapping();
     g_segment->ring.push(
-        wire::Urgency::kOptional, wire::RecordKind::kMap, site.slot,
+        wire::Urgency::kOptional, wire::RecordKind::kMap, site.slot(),
         wire::bytes_of(wire::MappingRecord{
             .start = address_of(start), .size = whole_pages(size), .weight = site.weight}));
   } else if ((flags & MAP_FIXED) != 0) {
@@ -86,8 +86,8 @@ EBBLINE_EXPORT void* mremap(void* start, std::size_t old_size, std::size_t size,
           ? g_next_mremap(start, old_size, size, flags, target)
           : reinterpret_cast<void*>(syscall(SYS_mremap, start, old_size, size, flags, target));
   if (moved == MAP_FAILED || !counting()) return moved;
-  const MappingSite site = sample_mapping();
-  send_release(wire::RecordKind::kRemap, site.slot,
+  const Sample site = sample_mapping();
+  send_release(wire::RecordKind::kRemap, site.slot(),
                wire::bytes_of(wire::RemapRecord{.old_start = address_of(start),
                                                 .old_size = whole_pages(old_size),
                                                 .moved = {.start = address_of(moved),

@@ -34,12 +34,10 @@ constexpr std::uint64_t kVisitsPerCapture = 8;
 constexpr std::uint64_t kMaxStride = 512;
 constexpr std::int16_t kSetUpStride = 128;
 
-struct Account {
-  std::atomic<float> debt;
-  std::atomic<std::int64_t> as_of_ns;  // 0 gives the full burst
-};
+// Another thread's capture ends within this time, unless it has lost the processor.
+constexpr std::int64_t kPatienceNs = 50'000;
 
-std::array<Account, wire::kClassCount> g_accounts;
+std::array<Allowance, wire::kClassCount> g_allowances;
 std::atomic<bool> g_capture_lock;
 std::atomic<bool> g_stepping;
 
@@ -48,19 +46,25 @@ float idle_rate(unsigned size_class) {
   return size_class >= wire::malloc_class(1 << 20) ? kIdleHugeRate : kIdleLargeRate;
 }
 
+float rate_of(unsigned size_class) {
+  return std::max<float>(g_segment->focus[size_class].load(std::memory_order_relaxed),
+                         idle_rate(size_class));
+}
+
 // Reads race with the writer under the lock. A torn pair gives another probability, which is
 // harmless because the weight follows it.
 class Budget {
  public:
-  explicit Budget(unsigned size_class) : account_(g_accounts[size_class]), now_(wire::now_ns()) {
-    const bool large = wire::is_large_class(size_class);
-    const float rate = std::max<float>(g_segment->focus[size_class].load(std::memory_order_relaxed),
-                                       idle_rate(size_class));
+  explicit Budget(unsigned size_class)
+      : Budget(g_allowances[size_class], rate_of(size_class), wire::is_large_class(size_class)) {}
+
+  Budget(Allowance& allowance, float rate, bool large)
+      : allowance_(allowance), now_(wire::now_ns()) {
     // The probability must move slowly against a step, or a step's first blocks get every stack.
     captures_per_halving_ = std::max(4.0F, rate * 0.05F);
-    const std::int64_t idle_ns = now_ - account_.as_of_ns.load(std::memory_order_relaxed);
+    const std::int64_t idle_ns = now_ - allowance_.as_of_ns.load(std::memory_order_relaxed);
     const float earned = static_cast<float>(idle_ns) * 1e-9F * rate / captures_per_halving_;
-    debt_ = std::clamp(account_.debt.load(std::memory_order_relaxed) - earned,
+    debt_ = std::clamp(allowance_.debt.load(std::memory_order_relaxed) - earned,
                        -(large ? kLargeBurst : kSmallBurst) / captures_per_halving_, kMaxDebt);
   }
 
@@ -71,15 +75,15 @@ class Budget {
 
   void charge() {
     const float cost = static_cast<float>(wire::now_ns() - now_) / kNominalCostNs;
-    account_.debt.store(debt_ + (std::clamp(cost, 0.25F, 4.0F) / captures_per_halving_),
-                        std::memory_order_relaxed);
-    account_.as_of_ns.store(now_, std::memory_order_relaxed);
+    allowance_.debt.store(debt_ + (std::clamp(cost, 0.25F, 4.0F) / captures_per_halving_),
+                          std::memory_order_relaxed);
+    allowance_.as_of_ns.store(now_, std::memory_order_relaxed);
   }
 
   [[nodiscard]] std::int64_t now_ns() const { return now_; }
 
  private:
-  Account& account_;
+  Allowance& allowance_;
   std::int64_t now_;
   float captures_per_halving_;
   float debt_;
@@ -134,15 +138,23 @@ void sample_block(const void* block, unsigned size_class, std::size_t size, std:
   if (lock) record_block(block, size_class, weight * size);
 }
 
-MappingSite sample_mapping() {
+Sample sample_call(Allowance& allowance, float rate, unsigned site_class) {
   const KeepErrno keep_errno;
-  Budget budget(wire::kMappedClass);
+  Budget budget(allowance, rate, true);
   if (!one_in(budget.period())) return {};
-  const TryLock lock(g_capture_lock);
-  if (!lock) return {};
-  const auto site = capture_site(wire::kMappedClass);
-  budget.charge();
-  return {.slot = site ? site->slot : wire::kNoSite, .weight = budget.period()};
+  do {
+    if (const TryLock lock(g_capture_lock); lock) {
+      const auto site = capture_site(site_class);
+      budget.charge();
+      return site ? Sample{.site = *site, .weight = budget.period()} : Sample{};
+    }
+  } while (wire::now_ns() - budget.now_ns() < kPatienceNs);
+  return {};
+}
+
+Sample sample_mapping() {
+  return sample_call(g_allowances[wire::kMappedClass], rate_of(wire::kMappedClass),
+                     wire::kMappedClass);
 }
 
 void begin_stepping() {
@@ -151,7 +163,7 @@ void begin_stepping() {
   if (!lock || g_stepping.exchange(true)) return;
   // What the set-up keeps is no step's doing, and each live sample makes frees a little dearer.
   retire_all_samples();
-  for (Account& account : g_accounts) account.as_of_ns.store(0, std::memory_order_relaxed);
+  for (Allowance& allowance : g_allowances) allowance.as_of_ns.store(0, std::memory_order_relaxed);
   if (g_thread.counts == nullptr) return;
   for (wire::ClassCell& cell : g_thread.counts->cells) cell.consider_next_allocation();
 }
@@ -168,7 +180,7 @@ void wait_for_capture() {
 void reset_sampler() {
   g_capture_lock.store(false);  // its holder may be a thread that the fork left behind
   g_stepping.store(false);
-  wipe(g_accounts);
+  wipe(g_allowances);
   reset_live_table();
   reset_site_table();
   reset_walker();

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "agent/sampling/site_table.h"
 #include "wire/segment.h"
 
 namespace ebbline::agent {
@@ -15,12 +16,22 @@ namespace ebbline::agent {
 // Takes the stack of a block that stands for `weight` blocks of its class.
 void sample_block(const void* block, unsigned size_class, std::size_t size, std::uint64_t weight);
 
-struct MappingSite {
-  std::uint32_t slot = wire::kNoSite;
-  std::uint64_t weight = 0;
+// What one kind of call has spent on stacks.
+struct Allowance {
+  std::atomic<float> debt;
+  std::atomic<std::int64_t> as_of_ns;  // 0 gives the full burst
 };
 
-MappingSite sample_mapping();
+struct Sample {
+  SiteRef site{};
+  std::uint64_t weight = 0;  // how many calls it stands for; 0 where no stack was taken
+
+  [[nodiscard]] std::uint32_t slot() const { return weight > 0 ? site.slot : wire::kNoSite; }
+};
+
+// Takes the caller's stack, for about `rate` calls a second.
+Sample sample_call(Allowance& allowance, float rate, unsigned site_class);
+Sample sample_mapping();
 
 // Ends the job's set-up and forgives what it has spent, so that the first steps are sampled
 // densely.

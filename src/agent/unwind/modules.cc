@@ -88,11 +88,15 @@ bool announce_module(const dl_find_object& module) {
 
 void reset_modules() { wipe(g_announced); }
 
-// dlopen is left alone: wrapping it would change whose RUNPATH is searched.
-extern "C" EBBLINE_EXPORT int dlclose(void* handle) noexcept {
+int close_library(void* handle) {
   decltype(&::dlclose) next = nullptr;
   look_up(RTLD_NEXT, "dlclose", next);
-  const int result = next(handle);
+  return next(handle);
+}
+
+// dlopen is left alone: wrapping it would change whose RUNPATH is searched.
+extern "C" EBBLINE_EXPORT int dlclose(void* handle) noexcept {
+  const int result = close_library(handle);
   g_generation.fetch_add(1, std::memory_order_relaxed);
   return result;
 }

@@ -15,4 +15,7 @@ bool announce_module(const dl_find_object& module);
 
 void reset_modules();
 
+// dlclose without the hook, for a library that stays loaded.
+int close_library(void* handle);
+
 }  // namespace ebbline::agent

@@ -20,12 +20,30 @@ std::string variable(const char* name, const char* fallback = "") {
 }
 
 // LD_PRELOAD has no way to quote its separators. The link stays, for daemons that outlive us.
-std::string link_without_separators(const std::string& agent) {
+std::string link_without_separators(const std::filesystem::path& agent) {
   std::string folder = "/tmp/ebbline-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) throw_system_error("cannot make a folder in /tmp");
-  std::string link = fmt::format("{}/{}", folder, wire::kAgentFileName);
-  if (symlink(agent.c_str(), link.c_str()) != 0) throw_system_error("cannot make " + link);
-  return link;
+  const std::string link = folder + "/lib";
+  if (symlink(agent.parent_path().c_str(), link.c_str()) != 0)
+    throw_system_error("cannot make " + link);
+  return fmt::format("{}/{}", link, wire::kAgentFileName);
+}
+
+// The agent, and then the entries of a list but an outer run's agent, which would count twice.
+void put_agent_first(const char* name, const std::string& agent, std::string list) {
+  std::istringstream entries(std::exchange(list, agent));
+  for (std::string entry; std::getline(entries, entry, ':');) {
+    if (!entry.empty() && model::base_name(entry) != wire::kAgentFileName) list += ":" + entry;
+  }
+  setenv(name, list.c_str(), 1);
+}
+
+// An implicit Vulkan layer works with every loader, and the job cannot fail for lack of it.
+void export_layers(const std::filesystem::path& agent) {
+  put_agent_first("OPENCL_LAYERS", agent, variable("OPENCL_LAYERS"));
+  std::string folders = variable("XDG_DATA_DIRS");
+  if (folders.empty()) folders = "/usr/local/share:/usr/share";
+  setenv("XDG_DATA_DIRS", fmt::format("{}:{}", folders, agent.parent_path().string()).c_str(), 1);
 }
 
 }  // namespace
@@ -61,15 +79,10 @@ std::string find_agent() {
 }
 
 void export_agent(const std::string& agent, const std::string& channel, bool output_is_read) {
-  // Ours comes first and forwards to the user's. That of an outer run would count twice.
   std::string libraries = variable("LD_PRELOAD");
   std::ranges::replace(libraries, ' ', ':');
-  std::istringstream entries(libraries);
-  std::string preload = agent;
-  for (std::string entry; std::getline(entries, entry, ':');) {
-    if (!entry.empty() && model::base_name(entry) != wire::kAgentFileName) preload += ":" + entry;
-  }
-  setenv("LD_PRELOAD", preload.c_str(), 1);
+  put_agent_first("LD_PRELOAD", agent, libraries);
+  export_layers(agent);
   setenv(wire::kChannelVariable, channel.c_str(), 1);
   // AddressSanitizer refuses to start behind another preloaded library.
   const std::string sanitizer = variable("ASAN_OPTIONS");

@@ -1,0 +1,324 @@
+#include "agent/devices/cuda/handlers.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "agent/devices/cuda/polling.h"
+#include "agent/devices/ledger.h"
+#include "agent/support.h"
+
+namespace ebbline::agent::cuda {
+namespace {
+
+// After the accounts' numbers, which are the spaces of their pools' blocks.
+enum Space : std::uint16_t { kAddresses = 1000, kArrays, kPhysical, kMappings };
+
+std::array<std::atomic<Handle>, kMostDevices> g_primary_contexts;
+
+std::int64_t signed_size(Size size) {
+  return static_cast<std::int64_t>(std::min<Size>(size, INT64_MAX));
+}
+
+// Books the outcome of a request. `key` is asked only after a success.
+template <typename MakeKey>
+Result book(Result result, Account account, Size size, Handle context, MakeKey key) {
+  const bool on_device =
+      account != kNoAccount && info_of(account).device.memory == wire::Memory::kCuda;
+  if (result == kOutOfMemory) {
+    if (on_device) poll_remainder(0, When::kNow);
+    report_failure(account, signed_size(size));
+  } else if (result == kSuccess && size > 0) {
+    if (on_device) poll_remainder(signed_size(size), When::kIfDue);
+    charge(key(), {.size = signed_size(size),
+                   .tally = wire::used_class(account),
+                   .scope = address_of(context),
+                   .shares = 1});
+  }
+  return result;
+}
+
+bool is_of_interest(Result result) { return result == kSuccess || result == kOutOfMemory; }
+
+Result book_device(Result result, Use use, const Pointer* block, Size size) {
+  if (!is_of_interest(result)) return result;
+  return book(result, account_on(current_device(), use), size, current_context(),
+              [&] { return key_of(kAddresses, *block); });
+}
+
+Result book_pinned(Result result, void* const* block, Size size) {
+  if (!is_of_interest(result)) return result;
+  return book(result, pinned_account(), size, current_context(),
+              [&] { return key_of(kAddresses, address_of(*block)); });
+}
+
+// A captured allocation belongs to its graph, and takes no memory until that is launched.
+Result book_async(Result result, const Pointer* block, Size size, Handle stream) {
+  if (result == kOutOfMemory) return book_device(result, Use::kAsync, block, size);
+  if (result != kSuccess || size == 0) return result;
+  if (is_any_capturing()) {
+    // Only the per-thread stream can be captured under the null name, and asking about the legacy
+    // stream is illegal during a capture.
+    auto* const per_thread = reinterpret_cast<Handle>(2);
+    int status = 0;
+    g_driver.cuStreamIsCapturing(stream != nullptr ? stream : per_thread, &status);
+    if (status != 0) return result;
+  }
+  const Account account = account_of_async_block(*block, signed_size(size));
+  charge(key_of(kAddresses, *block),
+         {.size = signed_size(size), .tally = wire::used_class(account)});
+  return result;
+}
+
+template <typename Call>
+Result book_release(Key key, Call call) {
+  PendingRelease pending(key);
+  const Result result = call();
+  pending.finish(result == kSuccess);
+  return result;
+}
+
+// An estimate: the driver pads rows, and packed formats are taken as a byte a channel.
+Size array_size(Array3dShape shape, unsigned levels) {
+  if ((shape.flags & (kArraySparse | kArrayDeferred)) != 0) return 0;
+  Size channel = 1;
+  if (shape.format == 0x02 || shape.format == 0x09 || shape.format == 0x10) channel = 2;
+  if (shape.format == 0x03 || shape.format == 0x0a || shape.format == 0x20) channel = 4;
+  const bool has_layers = (shape.flags & (kArrayLayered | kArrayCubemap)) != 0;
+  Size elements = 0;
+  for (unsigned level = 0; level < std::clamp(levels, 1U, 32U); ++level) {
+    const auto at_level = [&](Size extent) { return std::max<Size>(extent >> level, 1); };
+    elements += at_level(shape.width) * at_level(shape.height) *
+                (has_layers ? shape.depth : at_level(shape.depth));
+  }
+  return elements * shape.channels * channel;
+}
+
+Result book_array(Result result, const Handle* array, const Array3dShape& shape, unsigned levels) {
+  return book(result, account_on(current_device(), Use::kDirect), array_size(shape, levels),
+              current_context(), [&] { return key_of(kArrays, address_of(*array)); });
+}
+
+// Physical memory lasts until its last handle and its last mapping are gone.
+void change_references(Key key, int change) {
+  Holding* holding = find_holding(key);
+  if (holding != nullptr && add_shares(*holding, change) == 0) release(key);
+}
+
+template <typename Call>
+Result book_capture(Call begin) {
+  capture_began();
+  const Result result = begin();
+  if (result != kSuccess) capture_ended();
+  return result;
+}
+
+void end_primary_context(Ordinal device) {
+  if (device >= 0 && device < kMostDevices)
+    release_scope(address_of(g_primary_contexts[device].load()));
+}
+
+}  // namespace
+
+Result allocate(Result (*next)(Pointer*, Size), Pointer* block, Size size) {
+  return book_device(next(block, size), Use::kDirect, block, size);
+}
+
+Result allocate_pitched(Result (*next)(Pointer*, Size*, Size, Size, unsigned), Pointer* block,
+                        Size* pitch, Size width, Size height, unsigned element) {
+  const Result result = next(block, pitch, width, height, element);
+  return book_device(result, Use::kDirect, block, (result == kSuccess ? *pitch : width) * height);
+}
+
+Result allocate_managed(Result (*next)(Pointer*, Size, unsigned), Pointer* block, Size size,
+                        unsigned flags) {
+  return book_device(next(block, size, flags), Use::kManaged, block, size);
+}
+
+Result free_memory(Result (*next)(Pointer), Pointer block) {
+  return book_release(key_of(kAddresses, block), [&] { return next(block); });
+}
+
+Result allocate_pinned(Result (*next)(void**, Size), void** block, Size size) {
+  return book_pinned(next(block, size), block, size);
+}
+
+Result allocate_pinned_with_flags(Result (*next)(void**, Size, unsigned), void** block, Size size,
+                                  unsigned flags) {
+  return book_pinned(next(block, size, flags), block, size);
+}
+
+Result register_host(Result (*next)(void*, Size, unsigned), void* block, Size size,
+                     unsigned flags) {
+  return book_pinned(next(block, size, flags), &block, size);
+}
+
+Result free_pinned(Result (*next)(void*), void* block) {
+  return book_release(key_of(kAddresses, address_of(block)), [&] { return next(block); });
+}
+
+Result allocate_async(Result (*next)(Pointer*, Size, Handle), Pointer* block, Size size,
+                      Handle stream) {
+  return book_async(next(block, size, stream), block, size, stream);
+}
+
+Result allocate_from_pool(Result (*next)(Pointer*, Size, Handle, Handle), Pointer* block, Size size,
+                          Handle pool, Handle stream) {
+  return book_async(next(block, size, pool, stream), block, size, stream);
+}
+
+Result free_async(Result (*next)(Pointer, Handle), Pointer block, Handle stream) {
+  return book_release(key_of(kAddresses, block), [&] { return next(block, stream); });
+}
+
+Result trim_pool(Result (*next)(Handle, Size), Handle pool, Size kept) {
+  const Result result = next(pool, kept);
+  if (result == kSuccess) poll_pool(pool);
+  return result;
+}
+
+// A pool that survives the call is found again at its next allocation.
+Result destroy_pool(Result (*next)(Handle), Handle pool) {
+  forget_pool(pool);
+  return next(pool);
+}
+
+Result create_physical(Result (*next)(Physical*, Size, const AllocationProperties*, Flags),
+                       Physical* handle, Size size, const AllocationProperties* properties,
+                       Flags flags) {
+  const Result result = next(handle, size, properties, flags);
+  if (!is_of_interest(result)) return result;
+  const Account account = properties->location_type == kLocationDevice
+                              ? account_on(properties->location_id, Use::kDirect)
+                              : pinned_account();
+  return book(result, account, size, nullptr, [&] { return key_of(kPhysical, *handle); });
+}
+
+Result retain_physical(Result (*next)(Physical*, void*), Physical* handle, void* address) {
+  const Result result = next(handle, address);
+  if (result == kSuccess) change_references(key_of(kPhysical, *handle), 1);
+  return result;
+}
+
+// These two book first: afterwards another thread may be given the same handle or address. They
+// fail only for one that is not valid, and so is not on the books.
+Result release_physical(Result (*next)(Physical), Physical handle) {
+  change_references(key_of(kPhysical, handle), -1);
+  return next(handle);
+}
+
+Result unmap_physical(Result (*next)(Pointer, Size), Pointer start, Size size) {
+  for (Pointer at = start; at - start < size;) {
+    const Holding* mapping = find_holding(key_of(kMappings, at));
+    if (mapping == nullptr || at - start + mapping->size > size) break;
+    const Key physical = mapping->parent;
+    const Pointer end = at + mapping->size;
+    release(key_of(kMappings, std::exchange(at, end)));
+    change_references(physical, -1);
+  }
+  return next(start, size);
+}
+
+Result map_physical(Result (*next)(Pointer, Size, Size, Physical, Flags), Pointer start, Size size,
+                    Size offset, Physical handle, Flags flags) {
+  const Result result = next(start, size, offset, handle, flags);
+  if (result != kSuccess || size == 0) return result;
+  charge(key_of(kMappings, start),
+         {.size = signed_size(size), .parent = key_of(kPhysical, handle)});
+  change_references(key_of(kPhysical, handle), 1);
+  return result;
+}
+
+Result create_array(Result (*next)(Handle*, const ArrayShape*), Handle* array,
+                    const ArrayShape* shape) {
+  const Result result = next(array, shape);
+  if (!is_of_interest(result)) return result;
+  return book_array(result, array,
+                    {.width = shape->width,
+                     .height = shape->height,
+                     .format = shape->format,
+                     .channels = shape->channels},
+                    1);
+}
+
+Result create_array_3d(Result (*next)(Handle*, const Array3dShape*), Handle* array,
+                       const Array3dShape* shape) {
+  const Result result = next(array, shape);
+  return is_of_interest(result) ? book_array(result, array, *shape, 1) : result;
+}
+
+Result create_mipmapped_array(Result (*next)(Handle*, const Array3dShape*, unsigned), Handle* array,
+                              const Array3dShape* shape, unsigned levels) {
+  const Result result = next(array, shape, levels);
+  return is_of_interest(result) ? book_array(result, array, *shape, levels) : result;
+}
+
+Result destroy_array(Result (*next)(Handle), Handle array) {
+  return book_release(key_of(kArrays, address_of(array)), [&] { return next(array); });
+}
+
+Result launch_graph(Result (*next)(Handle, Handle), Handle graph, Handle stream) {
+  const Result result = next(graph, stream);
+  if (result == kSuccess) poll_graphs(current_device(), When::kIfDue);
+  if (result != kOutOfMemory) return result;
+  poll_remainder(0, When::kNow);
+  report_failure(account_on(current_device(), Use::kGraphs), 0);
+  return result;
+}
+
+Result trim_graphs(Result (*next)(Ordinal), Ordinal device) {
+  const Result result = next(device);
+  if (result == kSuccess) poll_graphs(device, When::kNow);
+  return result;
+}
+
+Result begin_capture(Result (*next)(Handle), Handle stream) {
+  return book_capture([&] { return next(stream); });
+}
+
+Result begin_capture_in_mode(Result (*next)(Handle, int), Handle stream, int mode) {
+  return book_capture([&] { return next(stream, mode); });
+}
+
+Result begin_capture_to_graph(Result (*next)(Handle, Handle, const Handle*, const void*, Size, int),
+                              Handle stream, Handle graph, const Handle* nodes, const void* edges,
+                              Size count, int mode) {
+  return book_capture([&] { return next(stream, graph, nodes, edges, count, mode); });
+}
+
+Result end_capture(Result (*next)(Handle, Handle*), Handle stream, Handle* graph) {
+  const Result result = next(stream, graph);
+  if (result == kSuccess || result == kCaptureInvalidated || result == kCaptureUnjoined)
+    capture_ended();
+  return result;
+}
+
+Result destroy_context(Result (*next)(Handle), Handle context) {
+  const Result result = next(context);
+  if (result == kSuccess) release_scope(address_of(context));
+  return result;
+}
+
+Result retain_primary_context(Result (*next)(Handle*, Ordinal), Handle* context, Ordinal device) {
+  const Result result = next(context, device);
+  if (result == kSuccess && device >= 0 && device < kMostDevices)
+    g_primary_contexts[device].store(*context);
+  return result;
+}
+
+Result release_primary_context(Result (*next)(Ordinal), Ordinal device) {
+  const Result result = next(device);
+  unsigned flags = 0;
+  int is_active = 1;
+  if (result == kSuccess) g_driver.cuDevicePrimaryCtxGetState(device, &flags, &is_active);
+  if (is_active == 0) end_primary_context(device);
+  return result;
+}
+
+Result reset_primary_context(Result (*next)(Ordinal), Ordinal device) {
+  const Result result = next(device);
+  if (result == kSuccess) end_primary_context(device);
+  return result;
+}
+
+}  // namespace ebbline::agent::cuda

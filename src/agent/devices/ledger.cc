@@ -1,0 +1,185 @@
+#include "agent/devices/ledger.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "agent/devices/handle_table.h"
+#include "agent/devices/stack_budget.h"
+#include "agent/session.h"
+#include "wire/clock.h"
+
+namespace ebbline::agent {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+constexpr float kFailureStackRate = 100;
+
+struct Reservation {
+  std::atomic<std::int64_t> reported;
+  std::atomic<bool> silent;
+};
+
+struct State {
+  std::array<Reservation, wire::kAccounts> reservations;
+  Allowance failures;
+  std::atomic<bool> failure_lock;
+  std::array<wire::ClassLevel, wire::kAllClasses - wire::kClassCount> failure_levels;
+};
+
+constinit HandleTable<Holding> g_holdings{};
+constinit State g_state{};
+
+bool is_counted(unsigned tally) { return wire::account_of(tally) != kNoAccount; }
+
+// `sign` is 1 to put the holding on its account's books, and -1 to take it off.
+void book(const Holding& holding, int sign) {
+  add_to_tally(holding.tally, sign * holding.size);
+  g_segment->tally(holding.tally).blocks.fetch_add(sign, kRelaxed);
+  const auto weight = static_cast<std::int64_t>(holding.sample.weight);
+  if (weight > 0) change_site(holding.sample.site, sign * weight * holding.size, sign);
+}
+
+// A pool that lends a block to another no longer counts it as reserved.
+void move_loan(const Holding& holding, int sign) {
+  const Account lender = wire::account_of(holding.tally);
+  if (info_of(lender).role == wire::Role::kPool)
+    add_to_tally(wire::reserved_class(lender), sign * holding.size);
+}
+
+void settle(const Holding& holding) {
+  if (!is_counted(holding.tally)) return;
+  forget_holding(holding);
+  if (holding.borrower == kNoAccount) {
+    book(holding, -1);
+    return;
+  }
+  move_loan(holding, 1);
+  Reservation& reservation = g_state.reservations[holding.borrower];
+  if (!reservation.silent.load(kRelaxed)) return;
+  reservation.reported.fetch_sub(holding.size, kRelaxed);
+  add_to_tally(wire::reserved_class(holding.borrower), -holding.size);
+}
+
+// The pool's own lock keeps others from freeing what it has just taken.
+void borrow_latest(Account pool, std::int64_t bytes) {
+  const wire::Device& device = info_of(pool).device;
+  for (Holding* holding = find_holding(g_thread.last_holding); holding != nullptr && bytes > 0;
+       holding = find_holding(holding->earlier)) {
+    if (!is_counted(holding->tally)) return;
+    const Account lender = wire::account_of(holding->tally);
+    const wire::Device& source = info_of(lender).device;
+    // A driver may round a request up, but not by much.
+    if (lender == pool || holding->borrower != kNoAccount || holding->size > 2 * bytes ||
+        source.memory != device.memory || source.index != device.index) {
+      return;
+    }
+    book(*holding, -1);
+    move_loan(*holding, -1);
+    holding->borrower = pool;
+    bytes -= holding->size;
+  }
+}
+
+void store(Key key, const Holding& holding) {
+  if (g_holdings.insert(key, holding)) return;
+  declare(wire::Limitation::kDeviceGap);
+  settle(holding);
+}
+
+}  // namespace
+
+Key key_of(std::uint64_t space, std::uint64_t handle) {
+  return std::max(mix(1, space) ^ handle, HandleTable<Holding>::kLowestKey);
+}
+
+void charge(Key key, Holding holding) {
+  release(key);
+  if (is_counted(holding.tally)) {
+    holding.sample = sample_holding(holding);
+    book(holding, 1);
+    const Account account = wire::account_of(holding.tally);
+    if (holding.tally == wire::used_class(account) &&
+        info_of(account).role != wire::Role::kObjects) {
+      holding.earlier = std::exchange(g_thread.last_holding, key);
+    }
+  }
+  store(key, holding);
+}
+
+Holding* find_holding(Key key) { return key != 0 ? g_holdings.find(key) : nullptr; }
+
+std::int64_t add_shares(Holding& holding, std::int64_t change) {
+  return std::atomic_ref(holding.shares).fetch_add(change) + change;
+}
+
+std::optional<Holding> release(Key key) {
+  const auto holding = g_holdings.take(key);
+  if (holding) settle(*holding);
+  return holding;
+}
+
+void release_scope(std::uint64_t scope) {
+  g_holdings.for_each([&](Key key, const Holding& holding) {
+    if (holding.scope == scope && scope != 0) release(key);
+  });
+}
+
+void release_children(Key parent) {
+  g_holdings.for_each([&](Key key, const Holding& holding) {
+    if (holding.parent == parent) release(key);
+  });
+}
+
+PendingRelease::PendingRelease(Key key) : key_(key), holding_(g_holdings.take(key)) {}
+
+void PendingRelease::finish(bool released) {
+  if (!holding_) return;
+  released ? settle(*holding_) : store(key_, *holding_);
+}
+
+void add_to_tally(unsigned tally, std::int64_t bytes) {
+  if (!is_counted(tally)) return;
+  wire::Tally& level = g_segment->tally(tally);
+  const std::int64_t total = level.bytes.fetch_add(bytes, kRelaxed) + bytes;
+  if (total > level.most.load(kRelaxed)) level.most.store(total, kRelaxed);
+}
+
+void set_reserved(Account pool, std::int64_t total, bool silent) {
+  if (pool == kNoAccount) return;
+  Reservation& reservation = g_state.reservations[pool];
+  if (reservation.reported.load(kRelaxed) == total) return;
+  reservation.silent.store(silent, kRelaxed);
+  const std::int64_t change = total - reservation.reported.exchange(total, kRelaxed);
+  // In this order, so that no reader sees the memory twice.
+  borrow_latest(pool, change);
+  add_to_tally(wire::reserved_class(pool), change);
+}
+
+void report_failure(Account account, std::int64_t bytes) {
+  if (account == kNoAccount) return;
+  g_segment->failures.fetch_add(1, kRelaxed);
+  const Sample sample = sample_call(g_state.failures, kFailureStackRate, wire::used_class(account));
+  const TryLock lock(g_state.failure_lock);
+  if (!lock || sample.weight > 1) return;
+  std::size_t count = 0;
+  for (unsigned tally = wire::kClassCount; tally < wire::kAllClasses; ++tally) {
+    const wire::Tally& level = g_segment->tally(tally);
+    if (level.bytes.load(kRelaxed) == 0 && level.blocks.load(kRelaxed) == 0) continue;
+    g_state.failure_levels[count++] = {
+        .bytes = level.bytes.load(kRelaxed),
+        .blocks = static_cast<std::int32_t>(level.blocks.load(kRelaxed)),
+        .size_class = tally};
+  }
+  const wire::FailureRecord failure{.time_ns = wire::now_ns(), .bytes = bytes, .account = account};
+  g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kFailure, sample.slot(),
+                       wire::bytes_of(failure),
+                       std::as_bytes(std::span(g_state.failure_levels.data(), count)));
+}
+
+void reset_ledger() {
+  g_holdings.clear();
+  wipe(g_state);
+  reset_stack_budget();
+}
+
+}  // namespace ebbline::agent

@@ -1,0 +1,146 @@
+#include "agent/interpose/imports.h"
+
+#include <link.h>
+
+#include <algorithm>
+
+#include "agent/interpose/hook.h"
+#include "agent/unwind/modules.h"
+
+namespace ebbline::agent {
+namespace {
+
+#ifdef __x86_64__
+constexpr std::array<unsigned, 2> kImportKinds = {R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT};
+#else
+constexpr std::array<unsigned, 2> kImportKinds = {R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT};
+#endif
+constexpr int kDeepestDependency = 8;
+
+std::array<std::atomic<std::uint64_t>, 4096> g_visited;
+std::atomic<bool> g_unprotect_lock;
+
+// A library that is unloaded may come back at the same address, with fresh slots.
+bool visit_first_time(const link_map& module) {
+  const std::uint64_t key = mix(module_generation(), address_of(module.l_ld));
+  return g_visited[key % g_visited.size()].exchange(key) != key;
+}
+
+class Module {
+ public:
+  explicit Module(const link_map& module) : module_(module), start_(module_of(module.l_ld)) {}
+
+  void redirect() const {
+    if (start_ == 0 || start_ == module_of(&redirect_imports) || value(DT_SYMTAB) == 0) return;
+    redirect_table(DT_JMPREL, value(DT_PLTRELSZ), 0);
+    redirect_table(DT_RELA, value(DT_RELASZ), value(DT_RELACOUNT));
+  }
+
+  [[nodiscard]] const char* string(std::size_t offset) const {
+    return table<char>(DT_STRTAB) + offset;
+  }
+
+ private:
+  [[nodiscard]] std::uintptr_t value(std::int64_t tag) const {
+    const Elf64_Dyn* entry = module_.l_ld;
+    while (entry->d_tag != DT_NULL && entry->d_tag != tag) ++entry;
+    return entry->d_tag == tag ? entry->d_un.d_val : 0;
+  }
+
+  // The loader relocates these addresses in place, unless the section is read-only.
+  template <typename T>
+  [[nodiscard]] const T* table(std::int64_t tag) const {
+    const std::uintptr_t address = value(tag);
+    return reinterpret_cast<const T*>(address < module_.l_addr ? address + module_.l_addr
+                                                               : address);
+  }
+
+  void redirect_table(std::int64_t tag, std::size_t size, std::size_t skipped) const {
+    const auto* symbols = table<Elf64_Sym>(DT_SYMTAB);
+    const char* names = string(0);
+    const std::span entries(table<Elf64_Rela>(tag), size / sizeof(Elf64_Rela));
+    for (const Elf64_Rela& entry : entries.subspan(std::min(skipped, entries.size()))) {
+      if (std::ranges::count(kImportKinds, ELF64_R_TYPE(entry.r_info)) == 0) continue;
+      const Elf64_Sym& symbol = symbols[ELF64_R_SYM(entry.r_info)];
+      if (symbol.st_shndx == SHN_UNDEF)
+        redirect_slot(names + symbol.st_name, module_.l_addr + entry.r_offset);
+    }
+  }
+
+  void redirect_slot(const char* name, std::uintptr_t slot) const {
+    const auto [family, hook] = find_hook(name);
+    if (hook == nullptr && std::strcmp(name, "dlsym") != 0) return;
+    void* bound = load<void*>(slot);
+    void* ours = nullptr;
+    if (bound == nullptr || !look_up(RTLD_DEFAULT, name, ours) ||
+        module_of(ours) != module_of(&redirect_imports) || module_of(bound) == module_of(ours)) {
+      return;
+    }
+    // A slot that points into its own module is still waiting for lazy binding.
+    if (hook != nullptr && module_of(bound) != start_) {
+      family->prepare(bound);
+      ours = hook->wrap(bound);
+    }
+    write(slot, ours);
+  }
+
+  void write(std::uintptr_t slot, void* function) const {
+    const auto page_size = static_cast<std::uintptr_t>(getpagesize());
+    const std::uintptr_t page = slot & ~(page_size - 1);
+    const auto header = load<Elf64_Ehdr>(start_);
+    if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+        !is_readable(start_ + header.e_phoff + (header.e_phnum * sizeof(Elf64_Phdr)) - 1)) {
+      return;
+    }
+    bool is_writable = false;
+    bool is_sealed = false;
+    for (unsigned index = 0; index < header.e_phnum; ++index) {
+      const auto part = load<Elf64_Phdr>(start_ + header.e_phoff + (index * sizeof(Elf64_Phdr)));
+      const std::uintptr_t first = module_.l_addr + part.p_vaddr;
+      const std::uintptr_t end = first + part.p_memsz;
+      is_writable |=
+          part.p_type == PT_LOAD && part.p_flags == (PF_R | PF_W) && slot >= first && slot < end;
+      is_sealed |=
+          part.p_type == PT_GNU_RELRO && page + page_size > first && page + page_size <= end;
+    }
+    const TryLock lock(g_unprotect_lock);
+    auto* const memory = reinterpret_cast<void*>(page);
+    if (!is_writable || !lock ||
+        (is_sealed && mprotect(memory, page_size, PROT_READ | PROT_WRITE) != 0)) {
+      declare(wire::Limitation::kDeviceGap);
+      return;
+    }
+    __atomic_store_n(reinterpret_cast<void**>(slot), function, __ATOMIC_RELEASE);
+    if (is_sealed) mprotect(memory, page_size, PROT_READ);
+  }
+
+  const link_map& module_;
+  std::uintptr_t start_;
+};
+
+// dl_iterate_phdr is avoided: a fork while another thread holds its lock deadlocks the child.
+void redirect_closure(void* handle, int depth) {
+  const auto* map = static_cast<const link_map*>(handle);
+  Lmid_t space = 0;
+  if (!visit_first_time(*map) || dlinfo(handle, RTLD_DI_LMID, &space) != 0 || space != LM_ID_BASE)
+    return;
+  const Module module(*map);
+  module.redirect();
+  for (const Elf64_Dyn* entry = map->l_ld; entry->d_tag != DT_NULL && depth < kDeepestDependency;
+       ++entry) {
+    if (entry->d_tag != DT_NEEDED) continue;
+    void* dependency = dlopen(module.string(entry->d_un.d_val), RTLD_LAZY | RTLD_NOLOAD);
+    if (dependency == nullptr) continue;
+    redirect_closure(dependency, depth + 1);
+    close_library(dependency);
+  }
+}
+
+}  // namespace
+
+void redirect_imports(void* handle) {
+  const KeepErrno keep_errno;
+  redirect_closure(handle, 0);
+}
+
+}  // namespace ebbline::agent

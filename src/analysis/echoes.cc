@@ -1,0 +1,90 @@
+#include "analysis/echoes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/units.h"
+
+namespace ebbline::analysis {
+namespace {
+
+using model::Cause;
+
+bool is_host_growth(const Observation& observation) {
+  const Cause cause = observation.finding.cause;
+  return observation.finding.memory == model::kHost && !observation.in_account &&
+         (cause == Cause::kLeak || cause == Cause::kCache);
+}
+
+bool share_a_line(const Observation& one, const Observation& other) {
+  return std::ranges::any_of(one.keys,
+                             [&](const std::string& key) { return other.keys.contains(key); });
+}
+
+// Whether the host's bytes are the very bytes that an account in host RAM counts.
+bool is_backing(const Observation& host, const Observation& source) {
+  if (!source.in_host_ram || host.finding.bytes > 2 * source.held_rise) return false;
+  return host.through_driver ||
+         (host.finding.bytes >= source.held_rise / 2 &&
+          (share_a_line(host, source) || source.finding.memory == model::kHost));
+}
+
+bool is_companion(const Observation& host, const Observation& source) {
+  if (source.finding.cause != Cause::kLeak && source.finding.cause != Cause::kHandles) return false;
+  return (host.through_driver || share_a_line(host, source) ||
+          (host.keeps_graph && source.keeps_graph)) &&
+         host.finding.bytes_per_step < std::max(source.finding.bytes_per_step, model::kMiB);
+}
+
+// A kept graph holds device tensors from every line that took part, and its nodes are on the host.
+void merge_graph_tensors(std::vector<Observation>& observations) {
+  if (std::ranges::none_of(observations, &Observation::keeps_graph)) return;
+  std::map<std::string, Observation*> largest;
+  for (Observation& observation : observations) {
+    if (!observation.in_account || !observation.is_tensor ||
+        observation.finding.cause != Cause::kLeak)
+      continue;
+    const auto [entry, is_first] = largest.emplace(observation.finding.memory, &observation);
+    observation.keeps_graph = true;
+    observation.key = kGraphKey;
+    if (is_first) continue;
+    add_rates(*entry->second, observation);
+    entry->second->keys.merge(observation.keys);
+    observation.process = nullptr;
+  }
+}
+
+}  // namespace
+
+void fold_echoes(std::vector<Observation>& observations) {
+  merge_graph_tensors(observations);
+  for (Observation& host : observations) {
+    if (!is_host_growth(host)) continue;
+    const auto source = std::ranges::find_if(observations, [&](const Observation& other) {
+      return other.in_account && other.process != nullptr &&
+             (is_backing(host, other) ||
+              (host.finding.cause == Cause::kLeak && is_companion(host, other)));
+    });
+    if (source == observations.end()) continue;
+    source->keys.insert(host.keys.begin(), host.keys.end());
+    if (!is_backing(host, *source)) source->companion_rate += host.finding.bytes_per_step;
+    host.process = nullptr;
+  }
+  std::erase_if(observations,
+                [](const Observation& observation) { return observation.process == nullptr; });
+  for (Observation& observation : observations) {
+    std::vector<std::string>& evidence = observation.finding.evidence;
+    if (observation.in_host_ram && observation.finding.has_rate &&
+        observation.finding.memory.find(':') != std::string::npos) {
+      evidence.emplace_back(
+          "this device keeps its memory in host RAM, where it is not counted again");
+    }
+    if (observation.companion_rate > 0) {
+      evidence.push_back(fmt::format("{} a step of host memory grows with it",
+                                     model::format_bytes(observation.companion_rate)));
+    }
+  }
+}
+
+}  // namespace ebbline::analysis

@@ -1,0 +1,102 @@
+// `outside-pool`: a library's request failed, or nearly, while another owner held most of the
+// device.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/cause.h"
+#include "model/units.h"
+
+namespace ebbline::analysis {
+namespace {
+
+using model::format_bytes;
+using model::Share;
+
+constexpr double kNearlyFull = 0.97;
+
+struct Owner {
+  std::string name;
+  double held = 0;
+  double idle = 0;
+};
+
+// The pool or library, other than `asker`, that holds over half of all that is taken.
+std::optional<Owner> find_main_owner(const model::Occupancy& occupancy, const std::string& asker) {
+  std::map<std::string, Owner> owners;
+  double taken = 0;
+  for (const Share& share : occupancy.owners) {
+    taken += share.bytes;
+    if (share.owner.empty() || share.owner == asker) continue;
+    Owner& owner = owners.try_emplace(share.owner, Owner{.name = share.owner}).first->second;
+    owner.held += share.bytes;
+    if (share.kind == Share::Kind::kPoolIdle) owner.idle += share.bytes;
+  }
+  for (const auto& [name, owner] : owners) {
+    if (owner.held > taken / 2) return owner;
+  }
+  return std::nullopt;
+}
+
+Observation observe_owner(const Moments& moments, const model::Occupancy& occupancy,
+                          const Owner& owner, const std::string& library) {
+  Observation observation = observe(moments, occupancy, model::Cause::kOutsidePool);
+  observation.key = library;
+  observation.finding.library = library;
+  observation.finding.bytes = owner.held;
+  observation.finding.evidence = {fmt::format(
+      "{} held {}{}", owner.name, format_bytes(owner.held),
+      owner.idle > 0 ? fmt::format(", of which {} was idle", format_bytes(owner.idle)) : "")};
+  return observation;
+}
+
+void find_near_miss(const Moments& moments, const model::Occupancy& peak, Results& results) {
+  double taken = 0;
+  for (const Share& share : peak.owners) taken += share.bytes;
+  const auto outsider = std::ranges::find_if(peak.owners, [](const Share& share) {
+    return share.kind == Share::Kind::kOutside && !share.owner.empty();
+  });
+  if (taken < kNearlyFull * peak.capacity || taken > peak.capacity || outsider == peak.owners.end())
+    return;
+  const auto owner = find_main_owner(peak, outsider->owner);
+  if (!owner || owner->idle <= 0) return;
+  Observation observation = observe_owner(moments, peak, *owner, outsider->owner);
+  observation.finding.claim =
+      fmt::format("only {} of {} was left for {}, which allocates outside the pool",
+                  format_bytes(peak.capacity - taken), peak.memory, outsider->owner);
+  results.observations.push_back(std::move(observation));
+}
+
+}  // namespace
+
+void find_starved_libraries(const Moments& moments, Results& results) {
+  std::set<std::pair<std::string, std::string>> starved;
+  const auto failures = moments.of_kind(model::Snapshot::Kind::kFailure);
+  for (auto latest = failures.rbegin(); latest != failures.rend(); ++latest) {
+    const auto blame = moments.asker(**latest);
+    if (!blame || blame->library.empty() || moments.is_pools_own(**latest)) continue;
+    const model::Refusal refusal = moments.refusal(**latest);
+    const model::Occupancy& occupancy = refusal.occupancy;
+    const auto owner = find_main_owner(occupancy, blame->library);
+    // A request that the owner's memory would not have met is not the owner's fault.
+    if (!owner ||
+        refusal.bytes > std::max(owner->held, occupancy.capacity - occupancy.bytes + owner->held) ||
+        !starved.emplace(occupancy.memory, blame->library).second) {
+      continue;
+    }
+    Observation observation = observe_owner(moments, occupancy, *owner, blame->library);
+    model::Finding& finding = observation.finding;
+    finding.severity = model::Severity::kProblem;
+    finding.claim = fmt::format("{} was refused {} on {}, while {} held most of it", blame->library,
+                                refusal.bytes > 0 ? format_bytes(refusal.bytes) : "memory",
+                                occupancy.memory, owner->name);
+    place(*blame, finding);
+    results.observations.push_back(std::move(observation));
+  }
+  if (!starved.empty()) return;
+  for (const model::Snapshot* peak : moments.of_kind(model::Snapshot::Kind::kPeak)) {
+    if (peak->memory != model::kHost) find_near_miss(moments, moments.occupancy(*peak), results);
+  }
+}
+
+}  // namespace ebbline::analysis

@@ -1,0 +1,60 @@
+// Whatever is not on the host's heap is counted in accounts: one for each way in which a process
+// holds a memory. An account has two tallies, of what is used and of what is reserved.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "wire/size_class.h"
+
+namespace ebbline::wire {
+
+enum class Memory : std::uint8_t { kHost, kPinned, kShared, kCuda, kVulkan, kOpenCl };
+inline constexpr std::array kMemoryNames = {"host", "pinned", "shared", "cuda", "vulkan", "opencl"};
+
+enum class Role : std::uint8_t {
+  kDirect,     // taken from the driver by no pool that we know; only `used` is kept
+  kPool,       // `used` lies within `reserved`
+  kObjects,    // `used` is a number of objects
+  kRemainder,  // what no hook saw: `used` in this process, `reserved` on the whole device
+};
+
+struct Device {
+  Memory memory;
+  std::uint8_t index;
+  bool in_host_ram;
+  std::int64_t capacity;  // 0 where it is not known
+  std::array<char, 64> name;
+  std::array<std::uint8_t, 16> uuid;
+};
+
+struct AccountInfo {
+  Device device;
+  Role role;
+  std::array<char, 32> name;
+};
+
+struct Account {
+  std::atomic<bool> open;  // set once, with release, after `info`
+  AccountInfo info;
+};
+
+// In a remainder, `blocks` is 1 once there is a figure.
+struct Tally {
+  std::atomic<std::int64_t> bytes;
+  std::atomic<std::int64_t> blocks;
+  std::atomic<std::int64_t> most;  // bytes, since the collector last lowered it
+};
+
+inline constexpr unsigned kAccounts = 112;
+// The rest are for what the collector reads from the kernel.
+inline constexpr unsigned kAgentAccounts = 100;
+// Tallies are numbered after the host's size classes, and sites refer to both alike.
+inline constexpr unsigned kAllClasses = kClassCount + (2 * kAccounts);
+
+constexpr unsigned used_class(unsigned account) { return kClassCount + (2 * account); }
+constexpr unsigned reserved_class(unsigned account) { return used_class(account) + 1; }
+constexpr unsigned account_of(unsigned tally_class) { return (tally_class - kClassCount) / 2; }
+
+}  // namespace ebbline::wire
