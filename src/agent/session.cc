@@ -11,6 +11,7 @@
 #include "agent/devices/devices.h"
 #include "agent/host/allocator.h"
 #include "agent/host/new_hooks.h"
+#include "agent/levels.h"
 #include "agent/sampling/sampler.h"
 #include "agent/steps.h"
 #include "agent/support.h"
@@ -111,6 +112,7 @@ Mode start_session() {
     wipe(g_slot_taken);
     reset_sampler();
     reset_steps();
+    reset_levels();
     reset_devices();
   }
   mode = join_collector() ? g_enabled_mode : Mode::kOff;

@@ -1,10 +1,9 @@
 #include "agent/steps.h"
 
 #include <algorithm>
-#include <array>
-#include <span>
 
 #include "agent/devices/devices.h"
+#include "agent/levels.h"
 #include "agent/sampling/sampler.h"
 #include "agent/session.h"
 #include "agent/support.h"
@@ -23,33 +22,14 @@ struct StepState {
   std::atomic<bool> lock;
   std::int64_t next_step;
   std::int64_t next_time_ns;
-  wire::Levels sent;
-  wire::Levels current;
-  std::array<wire::ClassLevel, wire::kAllClasses> changed;
 };
 
 constinit StepState g_steps{};
-static_assert(sizeof(wire::StepRecord) + sizeof g_steps.changed <= sizeof(wire::Ring::Buffer));
 
 void measure(const wire::StepRecord& step) {
   refresh_runtime();
   refresh_devices();
-  wire::sum_threads(*g_segment, g_steps.current);
-  std::size_t count = 0;
-  for (unsigned size_class = 0; size_class < wire::kAllClasses; ++size_class) {
-    const std::int64_t bytes = g_steps.current.bytes[size_class];
-    const std::uint32_t blocks = g_steps.current.blocks[size_class];
-    if (bytes == g_steps.sent.bytes[size_class] && blocks == g_steps.sent.blocks[size_class]) {
-      continue;
-    }
-    g_steps.changed[count++] = {
-        .bytes = bytes, .blocks = static_cast<std::int32_t>(blocks), .size_class = size_class};
-  }
-  if (g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kStep, 0,
-                           wire::bytes_of(step),
-                           std::as_bytes(std::span(g_steps.changed.data(), count)))) {
-    g_steps.sent = g_steps.current;
-  }
+  send_levels(wire::RecordKind::kStep, 0, wire::bytes_of(step));
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
   }
   const Blame& blame = *culprit.blame;
   observation.key = culprit.keeps_graph ? kGraphKey : blame.key;
-  observation.through_driver = blame.through_driver;
+  observation.through_driver = blame.through_driver || blame.through_pool;
   observation.is_tensor = blame.is_tensor;
   place(blame, finding);
   return observation;

@@ -31,7 +31,8 @@ bool is_backing(const Observation& host, const Observation& source) {
 }
 
 bool is_companion(const Observation& host, const Observation& source) {
-  if (source.finding.cause != Cause::kLeak && source.finding.cause != Cause::kHandles) return false;
+  if (source.finding.cause == Cause::kCache || source.finding.cause == Cause::kUnattributed)
+    return false;
   return (host.through_driver || share_a_line(host, source) ||
           (host.keeps_graph && source.keeps_graph)) &&
          host.finding.bytes_per_step < std::max(source.finding.bytes_per_step, model::kMiB);

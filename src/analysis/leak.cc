@@ -76,13 +76,14 @@ bool is_miscounted(const History& history, const Culprit& culprit) {
          !find_lasting_growth(history.floor_of(culprit.samples));
 }
 
-// A run can end while bounded things are still filling. Past these sizes they are not that.
+// A run can end while bounded things are still filling, down to CPython's 10 KiB of spare dicts.
+// Past these sizes they are not that.
 bool is_warm_up(const History& history, const Culprit& culprit) {
   const Span span = culprit.growth.whole;
   const double bytes = culprit.growth.rate * (history.step(span.last) - history.step(span.first));
   if (!culprit.blame) return bytes < 32 * model::kKiB;
   if (culprit.blame->is_import && !history.is_exact()) return true;
-  return bytes < (culprit.blame->fills_known_cache ? 512 : 4) * model::kKiB;
+  return bytes < (culprit.blame->fills_known_cache ? 512 : 12) * model::kKiB;
 }
 
 std::string remedy_for(const Culprit& culprit) {

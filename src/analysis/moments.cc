@@ -114,6 +114,13 @@ model::Occupancy Moments::occupancy(const Snapshot& snapshot) const {
         continue;
       kind = account->second.role == model::Role::kDirect ? Kind::kOutside : Kind::kPoolUsed;
     }
+    // A segment is on the driver's account for an instant, until its pool reports it.
+    if (kind == Kind::kOutside && blame.through_pool) {
+      add_share(result.owners,
+                {.kind = Kind::kPoolIdle, .owner = "a pool's new segment", .bytes = bytes});
+      outside -= bytes;
+      continue;
+    }
     add_share(result.lines,
               {.kind = kind, .owner = blame.library, .site = line_of(blame), .bytes = bytes});
     if (kind != Kind::kOutside) continue;

@@ -42,8 +42,8 @@ void take_levels(wire::Bytes body, wire::Levels& levels) {
   }
 }
 
-void copy_levels(const wire::Levels& levels, unsigned first_class, Gauges& gauges) {
-  for (unsigned size_class = first_class; size_class < wire::kAllClasses; ++size_class) {
+void copy_levels(const wire::Levels& levels, Gauges& gauges) {
+  for (unsigned size_class = 0; size_class < wire::kAllClasses; ++size_class) {
     gauges[model::bytes_gauge(size_class)] = levels.bytes[size_class];
     gauges[model::blocks_gauge(size_class)] = static_cast<std::int32_t>(levels.blocks[size_class]);
   }
@@ -174,6 +174,12 @@ void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_
       step_marked(step, measure(marked_, step.time_ns));
       break;
     }
+    case wire::RecordKind::kHigh: {
+      const auto time_ns = take<std::int64_t>(body);
+      take_levels(body, marked_);
+      adopt(marked_, time_ns);
+      break;
+    }
     case wire::RecordKind::kAudit: add_audit(take<wire::AuditRecord>(body)); break;
     case wire::RecordKind::kFailure: add_failure(record.tag, body); break;
   }
@@ -244,20 +250,16 @@ void AgentFeed::add_audit(const wire::AuditRecord& audit) {
 
 void AgentFeed::add_failure(std::uint32_t slot, wire::Bytes body) {
   const auto failure = take<wire::FailureRecord>(body);
-  read_accounts();
+  take_levels(body, marked_);
+  adopt(marked_, failure.time_ns);
   if (!accounts_.contains(failure.account)) return;
-  report_changed_slots();
-  wire::Levels levels{};
-  take_levels(body, levels);
-  Gauges gauges = wanted_;
-  copy_levels(levels, wire::kClassCount, gauges);
   snapshots_.add_failure({.kind = model::Snapshot::Kind::kFailure,
                           .memory = accounts_.at(failure.account).memory,
                           .time = start_.at(failure.time_ns),
                           .amount = failure.bytes,
                           .account = failure.account,
                           .site = site_of(slot)},
-                         gauges, accounts_);
+                         wanted_, accounts_);
 }
 
 std::optional<model::Id> AgentFeed::site_of(std::uint32_t slot) {
@@ -287,15 +289,18 @@ void AgentFeed::report_changed_slots() {
   changed_slots_.clear();
 }
 
-Measurement AgentFeed::measure(const wire::Levels& levels, std::int64_t time_ns) {
+void AgentFeed::adopt(const wire::Levels& levels, std::int64_t time_ns) {
   report_changed_slots();
   read_accounts();
-  copy_levels(levels, 0, wanted_);
+  copy_levels(levels, wanted_);
   wanted_[model::bytes_gauge(wire::kMappedClass)] = mappings_.bytes();
   wanted_[model::blocks_gauge(wire::kMappedClass)] = static_cast<std::int64_t>(mappings_.count());
   wanted_[model::kRefusalsGauge] = segment_->failures.load();
   snapshots_.look_for_peaks(start_.at(time_ns), wanted_, accounts_);
+}
 
+Measurement AgentFeed::measure(const wire::Levels& levels, std::int64_t time_ns) {
+  adopt(levels, time_ns);
   Measurement measurement{.live = live_on_host(wanted_),
                           .changes = std::exchange(site_changes_, {})};
   for (const auto& [number, account] : accounts_) {

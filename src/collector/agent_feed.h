@@ -91,6 +91,8 @@ class AgentFeed {
   std::optional<model::Id> site_of(Slot& slot);
   void report(Slot& slot);
   void restart_countdowns(unsigned size_class);
+  // Makes the gauges those of an instant at which the counts were `levels`.
+  void adopt(const wire::Levels& levels, std::int64_t time_ns);
   Measurement measure(const wire::Levels& levels, std::int64_t time_ns);
 
   int pid_;

@@ -60,7 +60,8 @@ void Snapshots::look_for_peaks(model::Microseconds time, const Gauges& gauges,
   for (const auto& [number, account] : accounts) {
     if (!account.holds_bytes() || account.memory == model::kHost) continue;
     fills[account.memory].held += gauges[model::bytes_gauge(account.held_class(number))];
-    fills[account.memory].used += gauges[model::bytes_gauge(model::used_class(number))];
+    if (account.role == model::Role::kPool)
+      fills[account.memory].used += gauges[model::bytes_gauge(model::used_class(number))];
   }
   for (const auto& [memory, fill] : fills) {
     // A pool stays at its highest for long, and tells most when it is fullest.

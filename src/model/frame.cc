@@ -12,7 +12,7 @@ bool is_installed(std::string_view path) {
                                     "/usr/share", "/lib/",     "/lib64/",    "/bin/"};
   constexpr std::array kFolders = {"/site-packages/",   "/dist-packages/", "/lib/python3",
                                    "/lib64/python3",    "/usr/include/",   "/include/c++/",
-                                   "/.cargo/registry/", "/rustc/"};
+                                   "/.cargo/registry/", "/rustc/",         "/include/ebbline/"};
   constexpr std::array kNames = {"libpython3",  "python3", "libstdc++.so",
                                  "libc++.so",   "libc.so", "libffi.so",
                                  "libgcc_s.so", "libgomp", "ld-linux"};

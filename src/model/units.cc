@@ -21,7 +21,7 @@ std::size_t unit_of(double bytes) {
 std::string format_in_unit_of(double bytes, double like) {
   const std::size_t unit = unit_of(like);
   const double scale = std::pow(kKiB, unit);
-  const bool fraction = std::abs(like) / scale < (unit == 0 ? 10 : 100);
+  const bool fraction = like != 0 && std::abs(like) / scale < (unit == 0 ? 10 : 100);
   return fmt::format("{:.{}f}", bytes / scale, fraction ? 1 : 0);
 }
 

@@ -15,8 +15,9 @@ enum class RecordKind : std::uint8_t {
   kUnmap,         // MappingRecord
   kRemap,         // tag: slot or kNoSite. RemapRecord
   kStep,          // StepRecord, then a ClassLevel for each class that changed
+  kHigh,          // One int64: the time. Then the same
+  kFailure,       // tag: slot or kNoSite. FailureRecord, then the same
   kAudit,         // AuditRecord
-  kFailure,       // tag: slot or kNoSite. FailureRecord, then a ClassLevel for each tally in use
 };
 
 inline constexpr std::uint32_t kSiteSlots = 16384;

@@ -45,17 +45,22 @@ def source_of(frame):
     return Path(frame["file"]).read_text().splitlines()[frame["line"] - 1]
 
 
+def account(report, memory, name):
+    [row] = [row for row in report["accounts"] if (row["memory"], row["name"]) == (memory, name)]
+    return row
+
+
 def assert_healthy(report):
     assert (report["verdict"], problems(report), report["doubts"]) == ("healthy", [], [])
 
 
-def assert_leak(report, rate, tolerance=0.05, marker="LEAK"):
+def assert_leak(report, rate, tolerance=0.05, marker="LEAK", memory="host"):
     """The report's one problem is a leak of that rate, at the line whose comment is `marker`."""
     assert report["verdict"] == "problem", report
     found = problems(report)
     assert len(found) == 1, [(leak["site"], leak["bytes_per_step"]) for leak in found]
     leak = found[0]
-    assert (leak["cause"], leak["memory"]) == ("leak", "host")
+    assert (leak["cause"], leak["memory"]) == ("leak", memory)
     assert leak["bytes_per_step"] == pytest.approx(rate, rel=tolerance)
     if marker:
         assert leak["site"] and source_of(leak["site"]).endswith(marker), leak["site"]

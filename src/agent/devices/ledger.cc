@@ -5,6 +5,7 @@
 
 #include "agent/devices/handle_table.h"
 #include "agent/devices/stack_budget.h"
+#include "agent/levels.h"
 #include "agent/session.h"
 #include "wire/clock.h"
 
@@ -22,8 +23,7 @@ struct Reservation {
 struct State {
   std::array<Reservation, wire::kAccounts> reservations;
   Allowance failures;
-  std::atomic<bool> failure_lock;
-  std::array<wire::ClassLevel, wire::kAllClasses - wire::kClassCount> failure_levels;
+  std::array<std::atomic<std::int64_t>, wire::kAccounts> announced;  // of each account's use
 };
 
 constinit HandleTable<Holding> g_holdings{};
@@ -75,9 +75,19 @@ void borrow_latest(Account pool, std::int64_t bytes) {
     }
     book(*holding, -1);
     move_loan(*holding, -1);
+    g_segment->tally(holding->tally).most.store(holding->most_before, kRelaxed);
     holding->borrower = pool;
     bytes -= holding->size;
   }
+}
+
+// A spike may be over before the collector looks.
+void announce_if_high(Account account) {
+  const std::int64_t used = g_segment->tally(wire::used_class(account)).bytes.load(kRelaxed);
+  const std::int64_t announced = g_state.announced[account].load(kRelaxed);
+  if (used <= announced + (announced / 64)) return;
+  g_state.announced[account].store(used, kRelaxed);
+  announce_high();
 }
 
 void store(Key key, const Holding& holding) {
@@ -96,11 +106,13 @@ void charge(Key key, Holding holding) {
   release(key);
   if (is_counted(holding.tally)) {
     holding.sample = sample_holding(holding);
+    holding.most_before = g_segment->tally(holding.tally).most.load(kRelaxed);
     book(holding, 1);
     const Account account = wire::account_of(holding.tally);
     if (holding.tally == wire::used_class(account) &&
         info_of(account).role != wire::Role::kObjects) {
       holding.earlier = std::exchange(g_thread.last_holding, key);
+      announce_if_high(account);
     }
   }
   store(key, holding);
@@ -159,21 +171,9 @@ void report_failure(Account account, std::int64_t bytes) {
   if (account == kNoAccount) return;
   g_segment->failures.fetch_add(1, kRelaxed);
   const Sample sample = sample_call(g_state.failures, kFailureStackRate, wire::used_class(account));
-  const TryLock lock(g_state.failure_lock);
-  if (!lock || sample.weight > 1) return;
-  std::size_t count = 0;
-  for (unsigned tally = wire::kClassCount; tally < wire::kAllClasses; ++tally) {
-    const wire::Tally& level = g_segment->tally(tally);
-    if (level.bytes.load(kRelaxed) == 0 && level.blocks.load(kRelaxed) == 0) continue;
-    g_state.failure_levels[count++] = {
-        .bytes = level.bytes.load(kRelaxed),
-        .blocks = static_cast<std::int32_t>(level.blocks.load(kRelaxed)),
-        .size_class = tally};
-  }
+  if (sample.weight > 1) return;
   const wire::FailureRecord failure{.time_ns = wire::now_ns(), .bytes = bytes, .account = account};
-  g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kFailure, sample.slot(),
-                       wire::bytes_of(failure),
-                       std::as_bytes(std::span(g_state.failure_levels.data(), count)));
+  send_levels(wire::RecordKind::kFailure, sample.slot(), wire::bytes_of(failure));
 }
 
 void reset_ledger() {

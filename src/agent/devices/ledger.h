@@ -23,6 +23,7 @@ struct Holding {
 
   // The ledger's own.
   Key earlier = 0;
+  std::int64_t most_before = 0;
   Sample sample;
   Account borrower = kNoAccount;
 };

@@ -13,10 +13,10 @@ namespace {
 constexpr const char* kLibrary = "libOpenCL.so.1";
 enum Space : std::uint16_t { kObjects = 2000, kSharedAddresses };
 
-#define EBBLINE_OPENCL_QUERIES(X)                                                \
-  X(clGetPlatformIDs)                                                            \
-  X(clGetDeviceIDs) X(clGetDeviceInfo) X(clGetContextInfo) X(clGetMemObjectInfo) \
-      X(clSetMemObjectDestructorCallback)
+#define EBBLINE_OPENCL_QUERIES(X) \
+  X(clGetPlatformIDs)             \
+  X(clGetDeviceIDs)               \
+  X(clGetDeviceInfo) X(clGetContextInfo) X(clGetMemObjectInfo) X(clSetMemObjectDestructorCallback)
 
 // Threads that race to fill this in write the same values.
 struct {

@@ -91,10 +91,11 @@ bool retire_sample(const void* block) {
   return way < kWays && remove(bucket, way) != 0;
 }
 
-void retire_all_samples() {
+void retire_samples_below(std::uint64_t weight_bytes) {
   for (Bucket& bucket : g_buckets) {
     for (unsigned way = 0; way < kWays; ++way) {
-      if (bucket.payloads[way].load(std::memory_order_relaxed) != 0) remove(bucket, way);
+      const std::uint64_t payload = bucket.payloads[way].load(std::memory_order_relaxed);
+      if (payload != 0 && weight_of(payload) < weight_bytes) remove(bucket, way);
     }
   }
 }

@@ -16,7 +16,7 @@ void insert_sample(const void* block, SiteRef site, std::uint64_t weight_bytes);
 // Lock-free. Returns whether the block was sampled.
 [[gnu::noinline]] bool retire_sample(const void* block);
 
-void retire_all_samples();
+void retire_samples_below(std::uint64_t weight_bytes);
 
 void reset_live_table();
 

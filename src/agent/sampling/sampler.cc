@@ -9,6 +9,7 @@
 #include <array>
 
 #include "agent/host/audit.h"
+#include "agent/levels.h"
 #include "agent/runtimes/runtime.h"
 #include "agent/sampling/live_table.h"
 #include "agent/sampling/site_table.h"
@@ -26,6 +27,7 @@ constexpr float kIdleSmallRate = 3;
 constexpr float kIdleLargeRate = 25;
 // A buffer that is replaced in each step shows as growth only if every copy is sampled.
 constexpr float kIdleHugeRate = 250;
+constexpr std::size_t kHugeBlock = 1 << 20;
 constexpr float kSmallBurst = 48;
 constexpr float kLargeBurst = 192;
 constexpr float kMaxDebt = 26;
@@ -43,7 +45,7 @@ std::atomic<bool> g_stepping;
 
 float idle_rate(unsigned size_class) {
   if (!wire::is_large_class(size_class)) return kIdleSmallRate;
-  return size_class >= wire::malloc_class(1 << 20) ? kIdleHugeRate : kIdleLargeRate;
+  return size_class >= wire::malloc_class(kHugeBlock) ? kIdleHugeRate : kIdleLargeRate;
 }
 
 float rate_of(unsigned size_class) {
@@ -128,6 +130,7 @@ void consider_block(const void* block, unsigned size_class, std::size_t size,
   if (!lock) return;
   record_block(block, size_class, weight * size);
   if (g_runtime != nullptr) g_runtime->refresh();
+  if (size >= kHugeBlock) announce_heap_if_high();
   budget.charge();
   audit_allocator_if_due(budget.now_ns());
 }
@@ -162,7 +165,8 @@ void begin_stepping() {
   const TryLock lock(g_capture_lock);
   if (!lock || g_stepping.exchange(true)) return;
   // What the set-up keeps is no step's doing, and each live sample makes frees a little dearer.
-  retire_all_samples();
+  // The heavy ones stay, to explain the peak.
+  retire_samples_below(kHugeBlock / 4);
   for (Allowance& allowance : g_allowances) allowance.as_of_ns.store(0, std::memory_order_relaxed);
   if (g_thread.counts == nullptr) return;
   for (wire::ClassCell& cell : g_thread.counts->cells) cell.consider_next_allocation();

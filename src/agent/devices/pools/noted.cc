@@ -39,10 +39,12 @@ std::int64_t signed_size(std::uint64_t size) {
 
 }  // namespace
 
-void note_segment(int pool, std::int64_t size) {
+void note_segment(int pool, std::uint64_t size) {
   const Account account = account_of(pool);
   if (account == kNoAccount) return;
-  set_reserved(account, g_segment->tally(wire::reserved_class(account)).bytes.load() + size, true);
+  set_reserved(account,
+               g_segment->tally(wire::reserved_class(account)).bytes.load() + signed_size(size),
+               true);
 }
 
 }  // namespace ebbline::agent

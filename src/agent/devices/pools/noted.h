@@ -17,6 +17,6 @@ EBBLINE_EXPORT void ebbline_note_failure(int pool, std::uint64_t size);
 namespace ebbline::agent {
 
 // For a pool that says when it takes a segment from the driver, but not when it gives one back.
-void note_segment(int pool, std::int64_t size);
+void note_segment(int pool, std::uint64_t size);
 
 }  // namespace ebbline::agent

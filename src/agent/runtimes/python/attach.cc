@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "agent/devices/pools/noted.h"
+#include "agent/runtimes/python/api.h"
 #include "agent/runtimes/python/frames.h"
 #include "agent/runtimes/python/idle_tuples.h"
 #include "agent/runtimes/python/small_objects.h"
@@ -14,54 +16,11 @@
 namespace ebbline::agent::python {
 namespace {
 
-struct Object;
-
-// PyMethodDef.
-struct Method {
-  const char* name;
-  Object* (*function)(Object*, Object*);
-  int flags;
-  const char* documentation;
-};
-constexpr int kNoArguments = 0x04;
-constexpr int kOneArgument = 0x08;
 constexpr int kFileInput = 257;
-
-struct {
-  int (*is_initialized)();
-  void* (*this_thread_state)();
-  int (*add_pending_call)(int (*)(void*), void*);
-  Object* (*build_value)(const char*, ...);
-  Object* (*new_function)(Method*, Object*, Object*);
-  Object* (*compile)(const char*, const char*, int);
-  Object* (*evaluate)(Object*, Object*, Object*);
-  Object* (*builtins)();
-  long (*as_long)(Object*);
-  int (*error_matches)(Object*);
-  void (*clear_error)();
-  void (*release)(Object*);
-  Object** exception_type;
-} g_api;
 
 int g_minor_version;
 bool g_line_buffer_output;
 std::atomic<bool> g_glue_requested;
-
-bool find_api() {
-  return look_up(RTLD_DEFAULT, "Py_IsInitialized", g_api.is_initialized) &&
-         look_up(RTLD_DEFAULT, "PyGILState_GetThisThreadState", g_api.this_thread_state) &&
-         look_up(RTLD_DEFAULT, "Py_AddPendingCall", g_api.add_pending_call) &&
-         look_up(RTLD_DEFAULT, "Py_BuildValue", g_api.build_value) &&
-         look_up(RTLD_DEFAULT, "PyCFunction_NewEx", g_api.new_function) &&
-         look_up(RTLD_DEFAULT, "Py_CompileString", g_api.compile) &&
-         look_up(RTLD_DEFAULT, "PyEval_EvalCode", g_api.evaluate) &&
-         look_up(RTLD_DEFAULT, "PyEval_GetBuiltins", g_api.builtins) &&
-         look_up(RTLD_DEFAULT, "PyLong_AsLong", g_api.as_long) &&
-         look_up(RTLD_DEFAULT, "PyErr_ExceptionMatches", g_api.error_matches) &&
-         look_up(RTLD_DEFAULT, "PyErr_Clear", g_api.clear_error) &&
-         look_up(RTLD_DEFAULT, "Py_DecRef", g_api.release) &&
-         look_up(RTLD_DEFAULT, "PyExc_Exception", g_api.exception_type);
-}
 
 // Free-threaded builds, and reference-tracing ones before 3.13, have other object headers.
 const Layout* find_layout(const char* version) {
@@ -77,39 +36,59 @@ const Layout* find_layout(const char* version) {
   return nullptr;
 }
 
-Object* none() { return g_api.build_value(""); }
-
-Object* mark_optimizer_steps(Object* /*module*/, Object* count) {
-  mark_steps(wire::StepSource::kOptimizer, g_api.as_long(count));
+Object* mark_optimizer_steps(Object* /*module*/, Object* arguments) {
+  long count = 0;
+  if (g_api.parse(arguments, "l", &count) == 0) return nullptr;
+  mark_steps(wire::StepSource::kOptimizer, count);
   return none();
 }
 
-Object* stop_reading_frames(Object* /*module*/, Object* /*unused*/) {
+Object* stop_reading_frames(Object* /*module*/, Object* /*arguments*/) {
   allow_frame_reads(false);
   wait_for_capture();
   return none();
 }
 
-Method g_mark_steps{.name = "mark_steps",
-                    .function = mark_optimizer_steps,
-                    .flags = kOneArgument,
-                    .documentation = nullptr};
-Method g_stop_reading{.name = "stop_reading_frames",
-                      .function = stop_reading_frames,
-                      .flags = kNoArguments,
-                      .documentation = nullptr};
+Object* open_pool(Object* /*module*/, Object* arguments) {
+  const char* name = nullptr;
+  const char* memory = nullptr;
+  if (g_api.parse(arguments, "ss", &name, &memory) == 0) return nullptr;
+  return g_api.build_value("i", ebbline_note_pool(name, memory));
+}
+
+template <auto kNote>
+Object* note(Object* /*module*/, Object* arguments) {
+  int pool = 0;
+  unsigned long long first = 0;
+  unsigned long long second = 0;
+  if (g_api.parse(arguments, "iK|K", &pool, &first, &second) == 0) return nullptr;
+  if constexpr (std::is_invocable_v<decltype(kNote), int, std::uint64_t>) {
+    kNote(pool, first);
+  } else {
+    kNote(pool, first, second);
+  }
+  return none();
+}
+
+constinit std::array g_methods = {Method{"mark_steps", mark_optimizer_steps},
+                                  Method{"stop_reading_frames", stop_reading_frames},
+                                  Method{"open_pool", open_pool},
+                                  Method{"note_segment", note<note_segment>},
+                                  Method{"note_alloc", note<ebbline_note_alloc>},
+                                  Method{"note_free", note<ebbline_note_free>},
+                                  Method{"note_failure", note<ebbline_note_failure>}};
 
 // Runs on the main thread, between two instructions, with the GIL.
 int run_glue(void* /*unused*/) {
   rehook_small_objects();
   find_idle_tuples(g_minor_version);
   allow_frame_reads(true);
-  Object* globals = g_api.build_value(
-      "{sssOsisNsN}", "__name__", "ebbline.glue", "__builtins__", g_api.builtins(),
-      "line_buffer_output", static_cast<int>(g_line_buffer_output), g_mark_steps.name,
-      g_api.new_function(&g_mark_steps, nullptr, nullptr), g_stop_reading.name,
-      g_api.new_function(&g_stop_reading, nullptr, nullptr));
-  Object* code = globals != nullptr ? g_api.compile(kGlueSource, "<ebbline>", kFileInput) : nullptr;
+  Object* globals =
+      g_api.build_value("{sssOsi}", "__name__", "ebbline.glue", "__builtins__", g_api.builtins(),
+                        "line_buffer_output", static_cast<int>(g_line_buffer_output));
+  Object* code = globals != nullptr && define(globals, g_methods)
+                     ? g_api.compile(kGlueSource, "<ebbline>", kFileInput)
+                     : nullptr;
   Object* result = code != nullptr ? g_api.evaluate(code, globals, globals) : nullptr;
   for (Object* object : {result, code, globals}) g_api.release(object);
   if (result != nullptr) return 0;

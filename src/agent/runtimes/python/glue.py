@@ -17,6 +17,11 @@ if TYPE_CHECKING:
 
     def mark_steps(count: int) -> None: ...
     def stop_reading_frames() -> None: ...
+    def open_pool(name: str, memory: str) -> int: ...
+    def note_segment(pool: int, size: int) -> None: ...
+    def note_alloc(pool: int, block: int, size: int) -> None: ...
+    def note_free(pool: int, block: int) -> None: ...
+    def note_failure(pool: int, size: int) -> None: ...
 
 
 # How many steps another optimizer must take in a row before it is the one that counts.
@@ -52,20 +57,56 @@ class OptimizerSteps:
         mark_steps(count)
 
 
-class TorchWatcher:
-    """A finder that finds nothing. Each import lets it see whether torch.optim has arrived."""
+def watch_optimizers(register: "Callable[[object], object]") -> None:
+    register(OptimizerSteps(sys.modules.get("torch")).after_step)
+
+
+def watch_cupy_pool(memory_hook: "Any") -> None:
+    """CuPy keeps its hooks by thread, so this serves the thread that imports it."""
+    pools: dict[int, int] = {}
+
+    def pool_on(device: int) -> int:
+        if device not in pools:
+            pools[device] = open_pool("CuPy pool", f"cuda:{device}")
+        return pools[device]
+
+    def grew(device_id: int, mem_size: int, mem_ptr: int, **_: object) -> None:
+        if mem_ptr:
+            note_segment(pool_on(device_id), mem_size)
+
+    def allocated(device_id: int, mem_size: int, mem_ptr: int, **_: object) -> None:
+        if mem_ptr:
+            note_alloc(pool_on(device_id), mem_ptr, mem_size)
+        elif mem_size:
+            note_failure(pool_on(device_id), mem_size)
+
+    def freeing(device_id: int, mem_ptr: int, **_: object) -> None:
+        note_free(pool_on(device_id), mem_ptr)
+
+    members = {
+        "name": "ebbline",
+        "alloc_postprocess": staticmethod(grew),
+        "malloc_postprocess": staticmethod(allocated),
+        "free_preprocess": staticmethod(freeing),
+    }
+    type("PoolWatcher", (memory_hook,), members)().__enter__()
+
+
+class ImportWatcher:
+    """A finder that finds nothing. Each import lets it see whether a framework has arrived."""
 
     def __init__(self) -> None:
-        self.done = False
+        self.awaited: dict[tuple[str, str], Callable[[Any], None]] = {
+            ("torch.optim.optimizer", "register_optimizer_step_post_hook"): watch_optimizers,
+            ("cupy.cuda", "MemoryHook"): watch_cupy_pool,
+        }
 
     def find_spec(self, *_: object, **__: object) -> None:
-        if self.done:
-            return
-        module = sys.modules.get("torch.optim.optimizer")
-        register = getattr(module, "register_optimizer_step_post_hook", None)
-        if register is not None:
-            self.done = True
-            register(OptimizerSteps(sys.modules.get("torch")).after_step)
+        for module, name in tuple(self.awaited):
+            # Not getattr, which a module that is half made may answer by importing.
+            found = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+            if found is not None and (watch := self.awaited.pop((module, name), None)):
+                watch(found)
 
     def find_module(self, *_: object) -> None:
         """Older code still asks finders this way."""
@@ -83,6 +124,6 @@ def stop_before_shutdown() -> None:
 
 stop_before_shutdown()
 # A new list, because the import that we interrupt may be iterating over the old one.
-sys.meta_path = [TorchWatcher(), *sys.meta_path]
+sys.meta_path = [ImportWatcher(), *sys.meta_path]
 if line_buffer_output and hasattr(sys.stdout, "reconfigure"):
     sys.stdout.reconfigure(line_buffering=True)

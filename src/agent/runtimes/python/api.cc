@@ -1,0 +1,36 @@
+#include "agent/runtimes/python/api.h"
+
+#include "agent/support.h"
+
+namespace ebbline::agent::python {
+
+constinit Api g_api{};
+
+bool find_api() {
+  return look_up(RTLD_DEFAULT, "Py_IsInitialized", g_api.is_initialized) &&
+         look_up(RTLD_DEFAULT, "PyGILState_GetThisThreadState", g_api.this_thread_state) &&
+         look_up(RTLD_DEFAULT, "Py_AddPendingCall", g_api.add_pending_call) &&
+         look_up(RTLD_DEFAULT, "Py_BuildValue", g_api.build_value) &&
+         look_up(RTLD_DEFAULT, "PyCFunction_NewEx", g_api.new_function) &&
+         look_up(RTLD_DEFAULT, "Py_CompileString", g_api.compile) &&
+         look_up(RTLD_DEFAULT, "PyEval_EvalCode", g_api.evaluate) &&
+         look_up(RTLD_DEFAULT, "PyEval_GetBuiltins", g_api.builtins) &&
+         look_up(RTLD_DEFAULT, "PyArg_ParseTuple", g_api.parse) &&
+         look_up(RTLD_DEFAULT, "PyDict_SetItemString", g_api.set_item) &&
+         look_up(RTLD_DEFAULT, "PyErr_ExceptionMatches", g_api.error_matches) &&
+         look_up(RTLD_DEFAULT, "PyErr_Clear", g_api.clear_error) &&
+         look_up(RTLD_DEFAULT, "Py_DecRef", g_api.release) &&
+         look_up(RTLD_DEFAULT, "PyExc_Exception", g_api.exception_type);
+}
+
+bool define(Object* globals, std::span<Method> methods) {
+  for (Method& method : methods) {
+    Object* function = g_api.new_function(&method, nullptr, nullptr);
+    const bool is_set = function != nullptr && g_api.set_item(globals, method.name, function) == 0;
+    g_api.release(function);
+    if (!is_set) return false;
+  }
+  return true;
+}
+
+}  // namespace ebbline::agent::python

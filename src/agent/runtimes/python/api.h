@@ -1,0 +1,45 @@
+// The functions of CPython that we call, found at run time so that one agent serves all versions.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace ebbline::agent::python {
+
+struct Object;
+using Visit = int (*)(Object*, void*);
+
+// PyMethodDef, for a function that takes a tuple of arguments.
+struct Method {
+  const char* name;
+  Object* (*function)(Object* module, Object* arguments);
+  int flags = 1;
+  const char* documentation = nullptr;
+};
+
+struct Api {
+  int (*is_initialized)();
+  void* (*this_thread_state)();
+  int (*add_pending_call)(int (*)(void*), void*);
+  Object* (*build_value)(const char*, ...);
+  int (*parse)(Object*, const char*, ...);
+  Object* (*new_function)(Method*, Object*, Object*);
+  Object* (*compile)(const char*, const char*, int);
+  Object* (*evaluate)(Object*, Object*, Object*);
+  Object* (*builtins)();
+  int (*set_item)(Object*, const char*, Object*);
+  int (*error_matches)(Object*);
+  void (*clear_error)();
+  void (*release)(Object*);
+  Object** exception_type;
+};
+extern constinit Api g_api;  // NOLINT(bugprone-dynamic-static-initializers)
+
+bool find_api();
+
+inline Object* none() { return g_api.build_value(""); }
+
+// Puts the functions in the dictionary `globals`.
+bool define(Object* globals, std::span<Method> methods);
+
+}  // namespace ebbline::agent::python

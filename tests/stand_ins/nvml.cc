@@ -1,0 +1,36 @@
+// A stand-in for NVML, which reports what the stand-in driver has written to STAND_IN_USAGE.
+#include <nvml.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+
+// NOLINTBEGIN(readability-identifier-naming)
+nvmlReturn_t nvmlInit_v2() {
+  return std::getenv("STAND_IN_USAGE") != nullptr ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* /*device*/) {
+  return std::strcmp(uuid, "GPU-30313233-3435-3637-3839-616263646566") == 0 ? NVML_SUCCESS
+                                                                            : NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t /*device*/, unsigned* count,
+                                                     nvmlProcessInfo_t* processes) {
+  processes[0] = {.pid = 1, .usedGpuMemory = 100 << 20};
+  std::ifstream(std::getenv("STAND_IN_USAGE")) >> processes[1].pid >> processes[1].usedGpuMemory;
+  *count = 2;
+  return NVML_SUCCESS;
+}
+
+// PyTorch looks these up, to word its out-of-memory error.
+#define UNSUPPORTED(name)              \
+  int unsupported_##name() asm(#name); \
+  int unsupported_##name() { return NVML_ERROR_NOT_SUPPORTED; }
+UNSUPPORTED(nvmlDeviceGetHandleByPciBusId_v2)
+UNSUPPORTED(nvmlDeviceGetComputeRunningProcesses)
+UNSUPPORTED(nvmlDeviceGetGpuFabricInfoV)
+UNSUPPORTED(nvmlDeviceGetNvLinkRemoteDeviceType)
+UNSUPPORTED(nvmlDeviceGetNvLinkRemotePciInfo_v2)
+UNSUPPORTED(nvmlSystemGetCudaDriverVersion_v2)
+// NOLINTEND(readability-identifier-naming)
