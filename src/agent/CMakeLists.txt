@@ -1,11 +1,14 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(ebbline-agent SHARED ${sources})
 
-set(glue runtimes/python/glue.py)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${glue})
-file(READ ${glue} glue_source)
-file(CONFIGURE OUTPUT generated/glue_source.h @ONLY
-     CONTENT "inline constexpr const char* kGlueSource = R\"glue(@glue_source@)glue\";\n")
+foreach(script glue probe)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtimes/python/${script}.py)
+  file(READ runtimes/python/${script}.py ${script}_source)
+endforeach()
+file(CONFIGURE OUTPUT generated/glue_source.h @ONLY CONTENT [[
+inline constexpr const char* kGlueSource = R"python(@glue_source@)python";
+inline constexpr const char* kProbeSource = R"python(@probe_source@)python";
+]])
 
 # These headers give types and constants only. A cross compiler must not see the others beside them.
 find_file(dwarf_header dwarf.h PATHS /usr/include REQUIRED NO_CMAKE_FIND_ROOT_PATH)

@@ -46,6 +46,7 @@ bool map_segment(long descriptor) {
 }
 
 bool create_segment(long descriptor) {
+  const bool is_forked = g_segment != nullptr;
   // Sizing a file past this limit would raise SIGXFSZ in the job.
   rlimit file_size{};
   if (getrlimit(RLIMIT_FSIZE, &file_size) != 0 || file_size.rlim_cur < sizeof(wire::Segment) ||
@@ -57,6 +58,7 @@ bool create_segment(long descriptor) {
   g_segment->magic = wire::kSegmentMagic;
   g_segment->start_ns = wire::now_ns();
   g_segment->parent_pid = getppid();
+  g_segment->is_forked = is_forked;
   g_segment->limitations.store(g_limitations.load());
   syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", g_segment->executable.data(),
           g_segment->executable.size() - 1);

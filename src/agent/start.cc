@@ -6,6 +6,7 @@
 
 #include "agent/follow.h"
 #include "agent/host/allocator.h"
+#include "agent/host/descriptor_hooks.h"
 #include "agent/host/mmap_hooks.h"
 #include "agent/host/new_hooks.h"
 #include "agent/runtimes/runtime.h"
@@ -37,12 +38,14 @@ __attribute__((constructor)) void start_agent() {
   const Mode mode = inspect_allocator();
   operators_are_standard();
   prepare_mmap_hooks();
+  prepare_descriptor_hooks();
   prepare_following();
   // A loader may open us as its layer in a process that lost LD_PRELOAD. No other hook works there.
   if (!is_preloaded()) return;
   enable_sessions(mode);
   if (!watching()) return;
   if (mode == Mode::kMappingsOnly) declare(wire::Limitation::kOwnAllocator);
+  if (mode == Mode::kOtherAllocator) declare(wire::Limitation::kOpaqueAllocator);
   const bool line_buffered = output_is_read_for_steps();
   if (line_buffered) std::setvbuf(stdout, nullptr, _IOLBF, 0);
   find_runtime(line_buffered);

@@ -4,6 +4,7 @@
 
 #include "agent/devices/devices.h"
 #include "agent/levels.h"
+#include "agent/runtimes/runtime.h"
 #include "agent/sampling/sampler.h"
 #include "agent/session.h"
 #include "agent/support.h"
@@ -51,6 +52,8 @@ void mark_steps(wire::StepSource source, std::int64_t count) {
   const std::int64_t now = wire::now_ns();
   if (!lock || (!first && step < g_steps.next_step && now < g_steps.next_time_ns)) return;
   measure({.step = step, .time_ns = now, .source = source});
+  // The optimizer's hook runs a probe itself, also off the main thread.
+  if (g_runtime != nullptr && source == wire::StepSource::kCall) g_runtime->poll(true);
   g_steps.next_step = step + 1 + (step / kDensity);
   g_steps.next_time_ns = now + std::max(kShortestPause, kTimeOverCost * (wire::now_ns() - now));
 }

@@ -5,8 +5,10 @@
 #include "analysis/cause.h"
 #include "analysis/coverage.h"
 #include "analysis/echoes.h"
+#include "analysis/ignore.h"
 #include "analysis/merge.h"
 #include "analysis/overview.h"
+#include "analysis/probes.h"
 #include "analysis/step_choice.h"
 
 namespace ebbline::analysis {
@@ -18,13 +20,30 @@ void append(std::vector<T>& to, std::vector<T>& from) {
   std::ranges::move(from, std::back_inserter(to));
 }
 
+void find_growth(const History& history, Results& results) {
+  for (const auto find :
+       {find_garbage, find_leaks, find_caches, find_device_growth, find_idle_pools,
+        find_fragmentation, find_copied_pages, find_handles, find_unattributed}) {
+    find(history, results);
+  }
+  fold_echoes(results.observations);
+  for (Observation& observation : results.observations) {
+    const model::Cause cause = observation.finding.cause;
+    if (cause == model::Cause::kLeak || cause == model::Cause::kCache)
+      find_holder(history, observation);
+  }
+  // Workers and launchers follow the same steps, and would only repeat it.
+  if (history.is_exact() || (!history.clock().owner && !history.process().is_forked))
+    find_slowdown(history, results);
+}
+
 }  // namespace
 
 model::Diagnosis diagnose(const model::Recording& recording) {
   const StepChoice steps = choose_steps(recording);
   Results results;
   report_coverage(recording, steps, results);
-  Overview overview;
+  Overview overview(steps.clock);
   for (const auto& [id, process] : recording.processes) {
     const auto timeline = std::ranges::find(steps.timelines, id, &model::Timeline::process);
     std::optional<History> history;
@@ -32,17 +51,13 @@ model::Diagnosis diagnose(const model::Recording& recording) {
     const Moments moments(recording, process, history ? &*history : nullptr);
     overview.add(moments);
     Results own;
-    if (history && can_be_judged(recording, **timeline)) {
-      for (const auto find :
-           {find_leaks, find_caches, find_device_growth, find_idle_pools, find_unseen_growth})
-        find(*history, own);
-    }
     for (const auto find : {find_starved_libraries, find_spills}) find(moments, own);
-    fold_echoes(own.observations);
+    if (history && can_be_judged(recording, **timeline)) find_growth(*history, own);
     append(results.observations, own.observations);
     append(results.blind_spots, own.blind_spots);
     append(results.doubts, own.doubts);
   }
+  apply_ignores(recording.run.ignored, results);
 
   model::Diagnosis diagnosis{
       .verdict = results.doubts.empty() ? model::Verdict::kHealthy : model::Verdict::kInconclusive,

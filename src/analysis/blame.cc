@@ -122,6 +122,8 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
     if (asker == nullptr && !frame.managed && !is_allocator(frame) &&
         !(on_device && is_device_allocator(frame)))
       asker = &frame;
+    blame.starts_thread |= frame.function.find("pthread_create") != std::string::npos ||
+                           frame.function == "_dl_allocate_tls";
     blame.through_pool |= is_pool(frame);
     blame.through_driver |= is_driver(frame);
     if (!blame.own_frames.empty() && frame == blame.own_frames[0]) break;
@@ -133,6 +135,9 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
         "torch::autograd::VariableType::", "torch::autograd::collect_next_edges",
         "torch::autograd::generated::"};
     blame.library = model::base_name(asker->library);
+    blame.is_inside_library = asker->library != process.executable &&
+                              !blame.library.starts_with("libpython") && !is_own_source(*asker) &&
+                              !blame.is_tensor;
     blame.is_graph_node = starts_with_any(asker->function, kGraphBuilders);
   }
   blame.fills_known_cache = fills_known_cache(blame.stack);

@@ -30,10 +30,10 @@ void find_caches(const History& history, Results& results) {
     if (observation.finding.bytes < kSmallestCache) continue;
     // A buffer that keeps growing passes through classes that each look bounded.
     const auto same = [&](const Observation& other) {
-      return other.process == observation.process && other.key == observation.key;
+      return other.process == observation.process &&
+             (other.key == observation.key || other.keys.contains(observation.key));
     };
     if (std::ranges::any_of(results.observations, same)) continue;
-    observation.finding.remedy = "nothing, if a cache of this size is meant";
     results.observations.push_back(std::move(observation));
   }
 }

@@ -73,14 +73,15 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
                                list_sites(culprit.other_sites));
   }
   if (!culprit.blame) {
-    finding.evidence.emplace_back(
-        "none of the blocks that stayed was sampled, so no line is known");
+    finding.evidence.emplace_back("none of its blocks was sampled, so no line is known");
     return observation;
   }
   const Blame& blame = *culprit.blame;
   observation.key = culprit.keeps_graph ? kGraphKey : blame.key;
   observation.through_driver = blame.through_driver || blame.through_pool;
   observation.is_tensor = blame.is_tensor;
+  observation.starts_thread = blame.starts_thread;
+  observation.is_inside_library = blame.is_inside_library;
   place(blame, finding);
   return observation;
 }
@@ -142,9 +143,12 @@ bool is_problem_waste(double bytes, double peak) {
   return bytes >= 64 * model::kMiB && bytes >= peak / 4;
 }
 
-bool is_problem_rate(double bytes_per_step, double bytes_per_second) {
-  return bytes_per_step >= model::kMiB ||
-         (bytes_per_step >= 128 && bytes_per_second * 86400 >= 256 * model::kMiB);
+double peak_of(const model::Process& process, const std::string& memory) {
+  for (const model::Snapshot& snapshot : process.snapshots) {
+    if (snapshot.kind == model::Snapshot::Kind::kPeak && snapshot.memory == memory)
+      return static_cast<double>(snapshot.amount);
+  }
+  return 0;
 }
 
 std::string name_of(const model::Process& process) {

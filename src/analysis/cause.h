@@ -13,25 +13,39 @@ namespace ebbline::analysis {
 
 inline constexpr const char* kGraphKey = "autograd graph";
 
+// What the remedies and the folding of findings need to know of the evidence.
+struct Traits {
+  bool keeps_graph = false;
+  bool is_tensor = false;
+  bool pins_storage = false;  // small views keep large arrays
+  bool pins_heap = false;
+  bool in_arenas = false;
+  bool starts_thread = false;
+  bool is_inside_library = false;
+  bool through_driver = false;  // or through a device's pool
+  bool in_account = false;
+  bool in_host_ram = false;    // of an account
+  bool may_be_others = false;  // other programs may be to blame, so it stays a note
+  bool may_be_free_space = false;
+  bool is_symptom = false;  // of another finding, which ranks above it
+  bool follows_growth = false;
+  bool follows_collections = false;
+  bool follows_retries = false;
+  std::string handle;  // the kind that piles up
+};
+
 // A finding in one process, before it is merged with its like in others.
-struct Observation {
-  std::string key;  // equal for the same mistake
+struct Observation : Traits {
+  std::string key;             // equal for the same mistake
+  std::set<std::string> keys;  // of every stack that is counted in
   model::Finding finding;
   const model::Process* process = nullptr;
   double latest_bytes_per_second = 0;
   double steps_per_second = 0;
   std::optional<model::Limit> limit;  // the tightest
   double headroom = 0;                // what was left under it at the last step
-  std::set<std::string> keys;         // of every stack that is counted in
-  bool keeps_graph = false;
-  bool is_tensor = false;
-  bool through_driver = false;
-  bool in_account = false;
-  bool in_host_ram = false;    // of an account
-  double held_rise = 0;        // of what that account has taken, over the whole timeline
-  double companion_rate = 0;   // of the host memory that grows with it
-  bool may_be_others = false;  // other programs may be to blame, so it stays a note
-  bool is_symptom = false;     // of another finding, which ranks above it
+  double held_rise = 0;               // of what its account has taken, over the whole timeline
+  double companion_rate = 0;          // of the host memory that grows with it
 };
 
 struct Results {
@@ -40,13 +54,18 @@ struct Results {
   std::vector<std::string> doubts;
 };
 
+// Each may look at what those above it have found.
+void find_garbage(const History& history, Results& results);
 void find_leaks(const History& history, Results& results);
 void find_caches(const History& history, Results& results);
 // Leaks and caches in each account of a device or pool.
 void find_device_growth(const History& history, Results& results);
 void find_idle_pools(const History& history, Results& results);
-// Growth in the kernel's count that no hook saw.
-void find_unseen_growth(const History& history, Results& results);
+void find_fragmentation(const History& history, Results& results);
+void find_copied_pages(const History& history, Results& results);
+void find_handles(const History& history, Results& results);
+void find_unattributed(const History& history, Results& results);
+void find_slowdown(const History& history, Results& results);
 
 // These two need no steps.
 void find_starved_libraries(const Moments& moments, Results& results);
@@ -67,7 +86,7 @@ void add_rates(Observation& sum, const Observation& other);
 
 // Whether that much waste matters, in a memory with this peak.
 bool is_problem_waste(double bytes, double peak);
-bool is_problem_rate(double bytes_per_step, double bytes_per_second);
+double peak_of(const model::Process& process, const std::string& memory);
 
 // "python3 (pid 4711)"
 std::string name_of(const model::Process& process);

@@ -25,7 +25,7 @@ struct GapText {
   const char* cure;  // null where the counts are whole all the same
 };
 
-constexpr std::array<GapText, 8> kGapTexts = {{
+constexpr std::array<GapText, 9> kGapTexts = {{
     {model::kStaticProgram, "is statically linked, so none of its memory was seen",
      "link it dynamically"},
     {model::kPrivilegedProgram,
@@ -43,6 +43,10 @@ constexpr std::array<GapText, 8> kGapTexts = {{
      nullptr},
     {model::kReleasesLost,
      "outran the collector, so some mappings were not counted and some lines may be overstated",
+     nullptr},
+    {model::kOpaqueAllocator,
+     "uses an allocator that cannot be asked for its free space, so fragmentation shows only as "
+     "unattributed growth",
      nullptr},
     {model::kDeviceGap, "made device calls that could not all be counted",
      "its driver may be newer than this ebbline, or it has over 100 devices and pools"},

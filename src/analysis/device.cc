@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "analysis/cause.h"
+#include "analysis/probes.h"
 #include "model/units.h"
 
 namespace ebbline::analysis {
@@ -63,12 +64,13 @@ void find_device_growth(const History& history, Results& results) {
     const auto growth = find(floor);
     if (!growth) continue;
     const auto cause = find == find_lasting_growth ? model::Cause::kLeak : model::Cause::kCache;
-    for (const Culprit& culprit :
-         attribute(history, {model::used_class(number)}, used, *growth, find)) {
+    for (Culprit& culprit : attribute(history, {model::used_class(number)}, used, *growth, find)) {
+      if (!survives_collection(history, results, account.memory, culprit)) continue;
       Observation observation = observe(history, culprit, cause, number);
       if (cause == model::Cause::kCache && observation.finding.bytes < model::kMiB) continue;
       observation.finding.evidence.push_back(describe_account(history, number, account));
-      observation.finding.remedy = "find what keeps these allocations, and free them";
+      if (cause == model::Cause::kLeak)
+        add_collection_evidence(history, culprit.growth.whole, observation.finding);
       results.observations.push_back(std::move(observation));
     }
   }

@@ -14,7 +14,7 @@ using model::Cause;
 bool is_host_growth(const Observation& observation) {
   const Cause cause = observation.finding.cause;
   return observation.finding.memory == model::kHost && !observation.in_account &&
-         (cause == Cause::kLeak || cause == Cause::kCache);
+         (cause == Cause::kLeak || cause == Cause::kCache || cause == Cause::kGarbage);
 }
 
 bool share_a_line(const Observation& one, const Observation& other) {
@@ -33,8 +33,10 @@ bool is_backing(const Observation& host, const Observation& source) {
 bool is_companion(const Observation& host, const Observation& source) {
   if (source.finding.cause == Cause::kCache || source.finding.cause == Cause::kUnattributed)
     return false;
-  return (host.through_driver || share_a_line(host, source) ||
-          (host.keeps_graph && source.keeps_graph)) &&
+  if (source.finding.cause == Cause::kHandles && source.finding.severity == model::Severity::kNote)
+    return false;
+  return (host.through_driver || (host.starts_thread && source.handle == "thread") ||
+          share_a_line(host, source) || (host.keeps_graph && source.keeps_graph)) &&
          host.finding.bytes_per_step < std::max(source.finding.bytes_per_step, model::kMiB);
 }
 
@@ -56,18 +58,46 @@ void merge_graph_tensors(std::vector<Observation>& observations) {
   }
 }
 
+// Each leaked buffer is also an object, and each thread or large block also a mapping.
+void drop_handles_of_other_faults(std::vector<Observation>& observations) {
+  for (Observation& handles : observations) {
+    if (handles.finding.cause != Cause::kHandles) continue;
+    const bool is_device_object = handles.finding.memory.find(':') != std::string::npos;
+    const auto explains = [&](const Observation& other) {
+      if (&other == &handles ||
+          other.finding.count_per_step.value_or(0) < handles.finding.count_per_step.value_or(0) / 3)
+        return false;
+      if (is_device_object)
+        return other.finding.cause == Cause::kLeak &&
+               other.finding.memory == handles.finding.memory;
+      return handles.handle == "mapping" &&
+             (other.handle == "thread" || other.handle == "file" ||
+              (other.finding.cause != Cause::kHandles &&
+               other.finding.bytes_per_step >=
+                   4096 * other.finding.count_per_step.value_or(0) / 8));
+    };
+    if (std::ranges::any_of(observations, explains)) handles.process = nullptr;
+  }
+}
+
 }  // namespace
 
 void fold_echoes(std::vector<Observation>& observations) {
   merge_graph_tensors(observations);
+  drop_handles_of_other_faults(observations);
   for (Observation& host : observations) {
     if (!is_host_growth(host)) continue;
     const auto source = std::ranges::find_if(observations, [&](const Observation& other) {
       return other.in_account && other.process != nullptr &&
              (is_backing(host, other) ||
-              (host.finding.cause == Cause::kLeak && is_companion(host, other)));
+              (host.finding.cause != Cause::kCache && is_companion(host, other)));
     });
     if (source == observations.end()) continue;
+    if (source->finding.stack.empty() && host.starts_thread) {
+      source->finding.stack = host.finding.stack;
+      source->finding.site = host.finding.site;
+      source->finding.callers = host.finding.callers;
+    }
     source->keys.insert(host.keys.begin(), host.keys.end());
     if (!is_backing(host, *source)) source->companion_rate += host.finding.bytes_per_step;
     host.process = nullptr;

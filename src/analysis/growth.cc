@@ -139,6 +139,11 @@ std::optional<Growth> find_ramp(const Floor& floor) {
 
 }  // namespace
 
+bool is_problem_rate(double bytes_per_step, double bytes_per_second) {
+  return bytes_per_step >= model::kMiB ||
+         (bytes_per_step >= 128 && bytes_per_second * 86400 >= 256 * model::kMiB);
+}
+
 std::optional<Growth> find_lasting_growth(const Floor& floor) {
   if (floor.last() + 1 < kFewestPoints || floor.rise({0, floor.last()}) < kLeastRise) {
     return std::nullopt;

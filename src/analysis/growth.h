@@ -19,6 +19,8 @@ struct Growth {
   Span measured;  // the part that nothing else disturbs, from which the rate comes
 };
 
+bool is_problem_rate(double bytes_per_step, double bytes_per_second);
+
 // Growth that goes on to the end, evenly or in regular jumps, and does not die away.
 std::optional<Growth> find_lasting_growth(const Floor& floor);
 

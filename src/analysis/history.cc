@@ -42,6 +42,25 @@ History::History(const model::Recording& recording, const model::Timeline& timel
       if (gauge < model::kSizeClasses) live_.back() += static_cast<double>(amount);
     }
   }
+  undo_first_probe();
+}
+
+// The first collection frees what the set-up left. That one fall would flatten the floor of all
+// steps before it.
+void History::undo_first_probe() {
+  const std::size_t after = process_.probes.empty() ? 0 : index_after(process_.probes[0].time);
+  if (after == 0 || after == size()) return;
+  for (const auto [gauge, amount] : process_.probes[0].changes) {
+    if (gauge >= model::blocks_gauge(model::kClasses)) continue;
+    changes_[gauge].push_back({.point = after, .amount = -static_cast<double>(amount)});
+    for (std::size_t index = after; index < size() && gauge < model::kSizeClasses; ++index)
+      live_[index] -= static_cast<double>(amount);
+  }
+}
+
+std::size_t History::index_after(model::Microseconds time) const {
+  return std::ranges::upper_bound(seconds_, static_cast<double>(time) / model::kSecond) -
+         seconds_.begin();
 }
 
 double History::steps_per_second(Span span) const {
@@ -52,8 +71,7 @@ double History::steps_per_second(Span span) const {
 
 double History::step_at(model::Microseconds time) const {
   const double second = static_cast<double>(time) / model::kSecond;
-  const auto after =
-      static_cast<std::size_t>(std::ranges::upper_bound(seconds_, second) - seconds_.begin());
+  const std::size_t after = index_after(time);
   if (after == 0) return 0;
   if (after == size()) return steps_.back();
   return std::lerp(steps_[after - 1], steps_[after],

@@ -24,6 +24,12 @@ class History {
   [[nodiscard]] double seconds(std::size_t index) const { return seconds_[index]; }
   [[nodiscard]] double steps_per_second(Span span) const;
 
+  // "step", or "second" for a job that has none.
+  [[nodiscard]] const char* unit() const {
+    return clock_.source == model::StepSource::kSeconds ? "second" : "step";
+  }
+  // The first point measured after `time`, or size().
+  [[nodiscard]] std::size_t index_after(model::Microseconds time) const;
   // 0 before the first point.
   [[nodiscard]] double step_at(model::Microseconds time) const;
 
@@ -39,6 +45,8 @@ class History {
   [[nodiscard]] Floor floor_of(const Series& series) const { return {steps_, series}; }
 
  private:
+  void undo_first_probe();
+
   struct Entry {
     std::size_t point;
     double amount;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "analysis/cause.h"
+#include "analysis/probes.h"
 #include "model/units.h"
 
 namespace ebbline::analysis {
@@ -86,14 +87,6 @@ bool is_warm_up(const History& history, const Culprit& culprit) {
   return bytes < (culprit.blame->fills_known_cache ? 512 : 12) * model::kKiB;
 }
 
-std::string remedy_for(const Culprit& culprit) {
-  if (culprit.keeps_graph) {
-    return "keep loss.item() or tensor.detach(), not a tensor that still has its autograd graph";
-  }
-  if (!culprit.blame) return "run it for longer, so that more of the blocks are sampled";
-  return "find what keeps these allocations, and free them or put a bound on how many it keeps";
-}
-
 void add_evidence(const History& history, const Culprit& culprit, const Growth& all,
                   model::Finding& finding) {
   const Span span = culprit.growth.whole;
@@ -111,7 +104,7 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
         history.process().pid, format_bytes(live[span.last] - live[span.first]),
         format_bytes(resident[span.last] - resident[span.first])));
   }
-  finding.evidence.emplace_back("no garbage collection was tried, so this may be late garbage");
+  add_collection_evidence(history, span, finding);
 }
 
 }  // namespace
@@ -119,9 +112,11 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
 void find_leaks(const History& history, Results& results) {
   const auto component = find_component(history);
   if (!component) return;
-  for (const Culprit& culprit : attribute(history, component->classes, component->series,
-                                          component->growth, find_lasting_growth)) {
-    if (is_warm_up(history, culprit)) continue;
+  for (Culprit& culprit : attribute(history, component->classes, component->series,
+                                    component->growth, find_lasting_growth)) {
+    if (is_warm_up(history, culprit) ||
+        !survives_collection(history, results, model::kHost, culprit))
+      continue;
     if (is_miscounted(history, culprit)) {
       results.blind_spots.push_back(fmt::format(
           "in {}, some frees bypass the hooks, as those of a library loaded with RTLD_DEEPBIND do; "
@@ -131,7 +126,6 @@ void find_leaks(const History& history, Results& results) {
     }
     Observation observation = observe(history, culprit, model::Cause::kLeak);
     add_evidence(history, culprit, component->growth, observation.finding);
-    observation.finding.remedy = remedy_for(culprit);
     results.observations.push_back(std::move(observation));
   }
 }

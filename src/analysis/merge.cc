@@ -4,6 +4,8 @@
 #include <map>
 #include <numeric>
 
+#include "analysis/remedies.h"
+
 namespace ebbline::analysis {
 namespace {
 
@@ -116,26 +118,34 @@ void add_forecast(const model::Clock& clock, const std::vector<Observation>& all
 std::vector<model::Finding> merge_observations(const model::Recording& recording,
                                                const model::Clock& clock,
                                                const std::vector<Observation>& observations) {
-  std::map<std::tuple<model::Cause, std::string, std::string>, Members> mistakes;
+  std::map<std::tuple<Cause, std::string, std::string, bool>, Members> mistakes;
   for (const Observation& observation : observations) {
-    mistakes[{observation.finding.cause, observation.finding.memory, observation.key}].push_back(
-        &observation);
+    mistakes[{observation.finding.cause, observation.finding.memory, observation.key,
+              observation.finding.ignored_by.empty()}]
+        .push_back(&observation);
   }
   std::vector<Observation> merged;
   for (const auto& [key, members] : mistakes) {
     Observation& sum = merged.emplace_back(sum_concurrent(members));
     model::Finding& finding = sum.finding;
-    if (!is_judged_by_rate(finding.cause)) continue;
-    if (is_given_back(recording, clock, members)) {
+    const bool is_growth = is_judged_by_rate(finding.cause);
+    if (!finding.ignored_by.empty()) {
+      finding.severity = model::Severity::kNote;
+    } else if ((is_growth || finding.cause == Cause::kHandles) &&
+               is_given_back(recording, clock, members)) {
+      finding.severity = model::Severity::kNote;
       sum.latest_bytes_per_second = 0;
       finding.evidence.insert(finding.evidence.begin(),
                               "it grows in workers that end during the job, which gives it back");
-    } else if (!sum.may_be_others &&
+    } else if (is_growth && !sum.may_be_others &&
                is_problem_rate(finding.bytes_per_step, finding.bytes_per_second)) {
       finding.severity = model::Severity::kProblem;
     }
   }
-  for (Observation& sum : merged) add_forecast(clock, merged, sum);
+  for (Observation& sum : merged) {
+    add_forecast(clock, merged, sum);
+    sum.finding.remedy = remedy_for(sum);
+  }
   std::ranges::stable_sort(merged, std::greater(), [](const Observation& sum) {
     return std::tuple(sum.finding.severity, -tier_of(sum), sum.finding.bytes_per_step);
   });

@@ -31,7 +31,58 @@ void Overview::add_usage(const Moments& moments) {
   }
 }
 
+void Overview::add_balance(const Moments& moments) {
+  const model::Process& process = moments.process();
+  const History* history = moments.history();
+  const auto peaks = moments.of_kind(Snapshot::Kind::kPeak);
+  const auto peak = std::ranges::find(peaks, model::kHost, &Snapshot::memory);
+  // Workers end a few steps before the job does.
+  const model::Microseconds near_end =
+      clock_.last_time - std::max((clock_.last_time - clock_.first_time) / 10, model::kSecond / 4);
+  if (peak == peaks.end() || process.end_time.value_or(INT64_MAX) < near_end) return;
+  const auto level = [&](model::Gauge gauge) {
+    return history != nullptr ? history->gauge(gauge).back() : level_in(**peak, gauge);
+  };
+  double live = 0;
+  double in_arenas = 0;
+  for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class) {
+    const double bytes = level(model::bytes_gauge(size_class));
+    live += bytes;
+    if (size_class >= model::kFirstRuntimeClass && size_class < model::kMappedClass)
+      in_arenas += bytes;
+  }
+  // Each part counts only as far as resident pages are left for it.
+  double left = level(model::kResidentGauge);
+  const auto take = [&](double bytes) {
+    const double taken = std::clamp(bytes, 0.0, std::max(left, 0.0));
+    left -= taken;
+    return taken;
+  };
+  model::Balance balance{.pid = process.pid,
+                         .resident = left + level(model::kFileGauge),
+                         .file_backed = level(model::kFileGauge)};
+  if (balance.resident <= 0) return;
+  balance.live = take(live);
+  balance.untouched = std::max(live - balance.live, 0.0);
+  balance.runtime_heaps = take(level(model::kArenaGauge) - in_arenas);
+  if (process.is_forked)
+    balance.inherited = take(
+        history != nullptr ? history->gauge(model::kResidentGauge)[0] - history->live()[0] : left);
+  balance.allocator_free = take(level(model::kMallocFreeGauge));
+  balance.unexplained = left;
+  balance.proportional =
+      level(model::kProportionalGauge) > 0
+          ? level(model::kProportionalGauge)
+          : balance.resident - balance.inherited - (process.is_forked ? balance.file_backed : 0);
+  balances_.push_back(balance);
+}
+
 void Overview::add(const Moments& moments) {
+  add_balance(moments);
+  for (const model::Probe& probe : moments.process().probes) {
+    ++probes_;
+    probe_time_ += probe.duration;
+  }
   add_usage(moments);
   for (const Snapshot* peak : moments.of_kind(Snapshot::Kind::kPeak)) {
     const auto highest = peaks_.find(peak->memory);
@@ -45,6 +96,10 @@ void Overview::add(const Moments& moments) {
 }
 
 void Overview::fill_in(model::Diagnosis& diagnosis) {
+  std::ranges::stable_sort(balances_, std::greater(), &model::Balance::proportional);
+  diagnosis.balances = std::move(balances_);
+  diagnosis.probes = probes_;
+  diagnosis.probe_seconds = static_cast<double>(probe_time_) / model::kSecond;
   for (auto& [key, usage] : usage_) diagnosis.usage.push_back(std::move(usage));
   for (auto& [memory, peak] : peaks_) diagnosis.peaks.push_back(std::move(peak));
   for (auto& [time, refusal] : refusals_) diagnosis.refusals.push_back(std::move(refusal));

@@ -17,6 +17,7 @@ struct ReportOptions {
   std::vector<std::string> recordings;
   bool json = false;
   bool stacks = false;
+  std::vector<std::string> ignored;
 };
 int report(const ReportOptions& options);
 

@@ -9,6 +9,20 @@
 namespace ebbline::cli {
 namespace {
 
+void add_ignore(CLI::App& command, std::vector<std::string>& patterns) {
+  command
+      .add_option(
+          "--ignore", patterns,
+          "Growth in this file, FILE:LINE, function or library is meant; * matches any text")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false)
+      ->check([](const std::string& pattern) {
+        return pattern.empty() || pattern.find('\n') != std::string::npos
+                   ? "it must be one line of text"
+                   : "";
+      });
+}
+
 CLI::App* add_run(CLI::App& app, collector::JobOptions& options) {
   CLI::App* run = app.add_subcommand("run", "Run a job and say what each step leaves behind");
   run->add_option("-o,--output", options.recording_path,
@@ -24,6 +38,10 @@ CLI::App* add_run(CLI::App& app, collector::JobOptions& options) {
          "--no-output-steps", [&] { options.read_output = false; },
          "Leave the job's output wholly alone")
       ->excludes(step);
+  run->add_flag_callback(
+      "--no-probes", [&] { options.allows_probes = false; },
+      "Never collect the job's garbage or search for holders");
+  add_ignore(*run, options.ignored);
   run->add_option("command", options.command, "The job, after --");
   run->positionals_at_end();
   run->footer(
@@ -37,7 +55,9 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
   CLI::App* report = app.add_subcommand("report", "Diagnose a recording, also while it is written");
   report->add_option("recording", options.recordings, "A file that `run` wrote")->required();
   report->add_flag("--json", options.json, "Print JSON");
-  report->add_flag("--stacks", options.stacks, "Print every finding, each with its whole stack");
+  report->add_flag("--stacks", options.stacks,
+                   "Print every finding with its whole stack, and every peak");
+  add_ignore(*report, options.ignored);
   report->footer("Example:\n  ebbline report --json ebbline-train-4711.ebb");
   return report;
 }

@@ -14,7 +14,9 @@ int report(const ReportOptions& options) {
   const report::TextStyle style{.colour = wants_colour(stdout), .full_stacks = options.stacks};
   std::string output;
   for (const std::string& path : options.recordings) {
-    const model::Diagnosis diagnosis = analysis::diagnose(recording::read(path));
+    model::Recording recording = recording::read(path);
+    for (const std::string& pattern : options.ignored) recording.run.ignored += pattern + "\n";
+    const model::Diagnosis diagnosis = analysis::diagnose(recording);
     if (!output.empty()) output += "\n";
     output += options.json ? report::to_json(diagnosis) : report::to_text(diagnosis, path, style);
   }

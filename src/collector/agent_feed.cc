@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "collector/record_body.h"
 #include "wire/clock.h"
 
 namespace ebbline::collector {
@@ -14,25 +15,12 @@ namespace {
 
 static_assert(wire::kClassCount == model::kSizeClasses, "size classes are part of the format");
 static_assert(wire::kAllClasses <= model::kClasses && wire::used_class(1) == model::used_class(1));
+static_assert(wire::kDescriptorAccount == model::kDescriptorAccount &&
+              wire::kSharedFileAccount == model::kSharedFileAccount);
+static_assert(wire::kFirstPythonClass == model::kFirstRuntimeClass &&
+              wire::kMappedClass == model::kMappedClass);
 static_assert(static_cast<int>(wire::Role::kRemainder) ==
               static_cast<int>(model::Role::kRemainder));
-
-// Takes a T off the front of a record's body. A body that is too short reads as zeroes.
-template <typename T>
-T take(wire::Bytes& body) {
-  T value{};
-  const std::size_t size = std::min(sizeof value, body.size());
-  std::memcpy(&value, body.data(), size);
-  body = body.subspan(size);
-  return value;
-}
-
-std::string take_text(wire::Bytes& body, std::size_t size) {
-  size = std::min(size, body.size());
-  std::string text(reinterpret_cast<const char*>(body.data()), size);
-  body = body.subspan(size);
-  return text;
-}
 
 void take_levels(wire::Bytes body, wire::Levels& levels) {
   while (!body.empty()) {
@@ -92,6 +80,9 @@ AgentFeed::AgentFeed(int pid, SharedSegment segment, Catalog& catalog, RunStart 
       start_(start),
       mappings_([this](model::Id site, std::int64_t bytes) {
         change_site(site, wire::kMappedClass, bytes);
+      }),
+      handles_(pid, *segment_, [this](model::Id site, unsigned tally, std::int64_t amount) {
+        change_site(site, tally, amount);
       }) {}
 
 void AgentFeed::describe(model::Process& process) const {
@@ -104,18 +95,22 @@ void AgentFeed::describe(model::Process& process) const {
   if (catalog_full_) gaps |= model::kStacksDropped;
   if (lost_releases_ > 0) gaps |= model::kReleasesLost;
   if (has(wire::Limitation::kDeviceGap)) gaps |= model::kDeviceGap;
+  if (has(wire::Limitation::kOpaqueAllocator)) gaps |= model::kOpaqueAllocator;
   process.gaps = gaps;
+  process.is_forked = segment_->is_forked;
+  process.can_be_probed = segment_->can_be_probed.load();
   process.missed_frees = static_cast<std::int64_t>(segment_->missed_frees.load());
   process.accounts = accounts_;
   for (auto& [number, account] : process.accounts) {
     account.most_used =
         std::max(account.most_used, segment_->tally(wire::used_class(number)).most.load());
   }
+  handles_.describe(process.accounts);
   process.snapshots = snapshots_.all();
 }
 
 void AgentFeed::read_accounts() {
-  for (unsigned number = 0; number < wire::kAccounts; ++number) {
+  for (unsigned number = 0; number < wire::kAgentAccounts; ++number) {
     const wire::Account& account = segment_->accounts[number];
     if (account.open.load(std::memory_order_acquire) && !accounts_.contains(number)) {
       accounts_[number] = describe_account(account.info);
@@ -180,6 +175,20 @@ void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_
       adopt(marked_, time_ns);
       break;
     }
+    case wire::RecordKind::kProbeStart:
+    case wire::RecordKind::kProbeEnd:
+    case wire::RecordKind::kGarbageTypes:
+    case wire::RecordKind::kHolder: add_to_probe(record); break;
+    case wire::RecordKind::kDescriptor: {
+      const auto opened = take<wire::DescriptorRecord>(body);
+      handles_.descriptor_opened(
+          static_cast<int>(opened.descriptor),
+          {.site = site_of(record.tag), .weight = static_cast<std::int64_t>(opened.weight)});
+      break;
+    }
+    case wire::RecordKind::kSharedFile:
+      handles_.shared_file_made(take_text(body), site_of(record.tag));
+      break;
     case wire::RecordKind::kAudit: add_audit(take<wire::AuditRecord>(body)); break;
     case wire::RecordKind::kFailure: add_failure(record.tag, body); break;
   }
@@ -242,10 +251,31 @@ void AgentFeed::add_mapping(std::uint32_t slot, const wire::MappingRecord& mappi
 // The two counts differ by whatever was allocated before the agent started, so only the change
 // in their difference has a meaning.
 void AgentFeed::add_audit(const wire::AuditRecord& audit) {
+  wanted_[model::kMallocFreeGauge] = audit.free;
+  if (!audit.is_comparable) return;
   const std::int64_t miscount = audit.counted - audit.in_use;
   if (!first_miscount_) first_miscount_ = miscount;
   wanted_[model::kMiscountGauge] = miscount - *first_miscount_;
   ++wanted_[model::kAuditsGauge];
+}
+
+void AgentFeed::add_to_probe(const wire::Ring::Record& record) {
+  wire::Bytes body = record.body;
+  if (record.kind == wire::RecordKind::kProbeStart) {
+    const auto time_ns = take<std::int64_t>(body);
+    take_levels(body, marked_);
+    adopt(marked_, time_ns);
+    probes_.start(start_.at(time_ns), wanted_);
+  } else if (record.kind == wire::RecordKind::kProbeEnd) {
+    const auto probe = take<wire::ProbeRecord>(body);
+    take_levels(body, marked_);
+    adopt(marked_, probe.time_ns);
+    probes_.end(start_.at(probe.time_ns), probe, wanted_);
+  } else if (record.kind == wire::RecordKind::kHolder) {
+    probes_.add_holder(site_of(record.tag), body);
+  } else {
+    probes_.set_types(take_text(body));
+  }
 }
 
 void AgentFeed::add_failure(std::uint32_t slot, wire::Bytes body) {
@@ -282,6 +312,7 @@ void AgentFeed::report(Slot& slot) {
 void AgentFeed::change_site(model::Id site, unsigned size_class, std::int64_t bytes) {
   site_changes_.push_back({.gauge = model::kFirstSiteGauge + site, .amount = bytes});
   snapshots_.change_site(site, size_class, bytes);
+  probes_.change_site(site, bytes);
 }
 
 void AgentFeed::report_changed_slots() {
@@ -295,6 +326,8 @@ void AgentFeed::adopt(const wire::Levels& levels, std::int64_t time_ns) {
   copy_levels(levels, wanted_);
   wanted_[model::bytes_gauge(wire::kMappedClass)] = mappings_.bytes();
   wanted_[model::blocks_gauge(wire::kMappedClass)] = static_cast<std::int64_t>(mappings_.count());
+  wanted_[model::kArenaGauge] = segment_->arena_bytes.load();
+  wanted_[model::kCollectingGauge] = segment_->collecting_ns.load() / 1000;
   wanted_[model::kRefusalsGauge] = segment_->failures.load();
   snapshots_.look_for_peaks(start_.at(time_ns), wanted_, accounts_);
 }
@@ -360,7 +393,6 @@ void AgentFeed::apply(const control::Focus& focus) {
       restart_countdowns(size_class);
     }
   }
-  segment_->audit_wanted.store(std::ranges::max(focus) > 0);
 }
 
 }  // namespace ebbline::collector

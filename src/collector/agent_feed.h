@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "collector/descriptor.h"
+#include "collector/kernel/handles.h"
 #include "collector/mappings.h"
+#include "collector/probe_log.h"
 #include "collector/snapshots.h"
 #include "collector/symbols/catalog.h"
 #include "control/focus.h"
@@ -49,6 +51,10 @@ class AgentFeed {
   // Brings up to date what the recording says of the process, apart from its timelines.
   void describe(model::Process& process) const;
 
+  Handles& handles() { return handles_; }
+  ProbeLog& probes() { return probes_; }
+  [[nodiscard]] const Gauges& gauges() const { return wanted_; }
+
   // Handles the records in the ring, in their order.
   void drain(const StepMarked& step_marked);
   Measurement measure_now();
@@ -81,6 +87,7 @@ class AgentFeed {
   void define_slot(std::uint32_t number, wire::Bytes body);
   void add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping);
   void add_audit(const wire::AuditRecord& audit);
+  void add_to_probe(const wire::Ring::Record& record);
   void add_failure(std::uint32_t slot, wire::Bytes body);
   void read_accounts();
   void forget_old_highs(model::Microseconds now);
@@ -108,6 +115,8 @@ class AgentFeed {
   std::vector<Slot*> changed_slots_;
   std::vector<model::Change> site_changes_;
   Mappings mappings_;
+  Handles handles_;
+  ProbeLog probes_;
   wire::Levels marked_{};
   Gauges wanted_{};
   Gauges reported_{};

@@ -29,16 +29,16 @@ class Chore {
  public:
   Chore(Microseconds shortest, Microseconds longest) : shortest_(shortest), longest_(longest) {}
 
-  bool due(Microseconds now) {
-    if (now < next_) return false;
-    next_ = now + std::clamp(now / 20, shortest_, longest_);
+  bool due(Microseconds now, Microseconds age) {
+    if (now < last_ + std::clamp(age / 20, shortest_, longest_) && last_ > 0) return false;
+    last_ = now;
     return true;
   }
 
  private:
   Microseconds shortest_;
   Microseconds longest_;
-  Microseconds next_ = 0;
+  Microseconds last_ = 0;
 };
 
 class Collector {
@@ -72,6 +72,9 @@ class Collector {
  private:
   [[nodiscard]] Microseconds now() const { return start_.at(wire::now_ns()); }
 
+  // A job is young again at its first step, however long its imports took.
+  [[nodiscard]] Microseconds age() const { return now() - tree_.first_step_time(); }
+
   void see(std::string_view line) {
     for (const Sighting& sighting : setup_.counter_finder->find(line)) {
       tree_.clocks().see(sighting, now());
@@ -79,7 +82,7 @@ class Collector {
   }
 
   void tick() {
-    if (limits_chore_.due(now())) {
+    if (limits_chore_.due(now(), now())) {
       if (const auto headroom = limits_.tightest()) {
         run_.limit = headroom->limit;
         tree_.set_headroom(headroom->bytes);
@@ -89,9 +92,9 @@ class Collector {
     if (std::exchange(exit_signalled_, false)) tree_.end_exited(now());
     for (OutputTap& tap : taps_) tap.read([&](std::string_view line) { see(line); });
     tree_.measure(now());
-    if (driver_chore_.due(now())) tree_.ask_driver();
-    if (focus_chore_.due(now())) tree_.refocus();
-    if (scan_chore_.due(now())) {
+    if (driver_chore_.due(now(), now())) tree_.ask_driver();
+    if (focus_chore_.due(now(), age())) tree_.refocus(run_.allows_probes);
+    if (scan_chore_.due(now(), now())) {
       tree_.end_exited(now());
       tree_.find_unwatched(run_.pid, now());
     }
@@ -123,7 +126,7 @@ class Collector {
     save_if_due();
     const bool quick = tree_.needs_quick_ticks() || now() < model::kSecond / 4;
     const Microseconds interval =
-        std::clamp<Microseconds>(now() / (quick ? 1000 : 50), 1000, quick ? 25'000 : 100'000);
+        std::clamp<Microseconds>(quick ? now() / 1000 : age() / 30, 1000, quick ? 25'000 : 100'000);
     // Output and new processes cut the interval short, but not this pause, which caps our CPU.
     const Microseconds pause = std::clamp<Microseconds>(20 * tick_cost, 200, interval);
 

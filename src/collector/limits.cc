@@ -1,25 +1,11 @@
 #include "collector/limits.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <sstream>
 
-#include "collector/descriptor.h"
+#include "collector/kernel/proc_text.h"
 
 namespace ebbline::collector {
-namespace {
-
-// The number after `label` at the start of a line, or 0.
-std::int64_t field(const std::string& text, const std::string& label) {
-  const std::size_t at = ("\n" + text).find("\n" + label);
-  return at == std::string::npos ? 0 : std::strtoll(&text[at + label.size()], nullptr, 10);
-}
-
-// 0 for "max".
-std::int64_t number_in(const std::string& path) { return field(read_text(path), ""); }
-
-}  // namespace
-
 Limits::Limits(std::string root) : root_(std::move(root)) {
   std::istringstream lines(read_text(root_ + "/proc/self/cgroup"));
   for (std::string line; std::getline(lines, line);) {

@@ -142,7 +142,10 @@ std::vector<model::Id> ProcessTree::clocks_followed_by(const WatchedProcess& pro
 
 void ProcessTree::measure(model::Microseconds now) {
   clocks_.advance(Clocks::kSeconds, 1 + (now * model::kSecondsClockRate / model::kSecond), now);
-  for (auto& [pid, process] : living_) process.drain(clocks_, start_);
+  for (auto& [pid, process] : living_) {
+    process.ask_kernel(now, living_.size());
+    process.drain(clocks_, start_);
+  }
   needs_quick_ticks_ = false;
   for (auto& [pid, process] : living_) {
     std::vector<model::Id> followed = clocks_followed_by(process);
@@ -161,8 +164,17 @@ void ProcessTree::ask_driver() {
   for (auto& [pid, process] : living_) process.ask_driver(nvml_);
 }
 
-void ProcessTree::refocus() {
-  for (auto& [pid, process] : living_) process.refocus();
+model::Microseconds ProcessTree::first_step_time() const {
+  model::Microseconds first = 0;
+  for (const auto& [id, clock] : clocks_.all()) {
+    if (id != Clocks::kSeconds && (first == 0 || clock.first_time < first))
+      first = clock.first_time;
+  }
+  return first;
+}
+
+void ProcessTree::refocus(bool allows_probes) {
+  for (auto& [pid, process] : living_) process.refocus(allows_probes);
 }
 
 void ProcessTree::prepare_save(model::Microseconds now) {

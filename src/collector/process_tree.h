@@ -16,6 +16,8 @@ class ProcessTree {
 
   Clocks& clocks() { return clocks_; }
   [[nodiscard]] std::int64_t omitted() const { return omitted_; }
+  // 0 until there is one.
+  [[nodiscard]] model::Microseconds first_step_time() const;
   [[nodiscard]] std::vector<int> exit_descriptors() const;
   // Whether some process is timed by steps that it does not mark, and so by our measurements.
   [[nodiscard]] bool needs_quick_ticks() const { return needs_quick_ticks_; }
@@ -31,7 +33,7 @@ class ProcessTree {
   void measure(model::Microseconds now);
   void set_headroom(std::int64_t bytes);
   void ask_driver();
-  void refocus();
+  void refocus(bool allows_probes);
 
   void prepare_save(model::Microseconds now);
   void write(recording::Writer& writer) const;

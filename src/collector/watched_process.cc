@@ -1,11 +1,7 @@
 #include "collector/watched_process.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <array>
 #include <csignal>
-#include <cstdlib>
 
 #include "control/focus.h"
 
@@ -19,19 +15,9 @@ constexpr model::Microseconds kLongestSetUp = 3 * model::kSecond;
 // Stacks from a run's first seconds are mostly imports, and naming them is most of our work.
 constexpr std::size_t kSetUpPoints = std::size_t{4} * model::kSecondsClockRate;
 
-std::optional<std::int64_t> anonymous_resident_bytes(const Descriptor& statm) {
-  std::array<char, 128> text{};
-  if (pread(statm.get(), text.data(), text.size() - 1, 0) <= 0) return std::nullopt;
-  char* rest = text.data();
-  const std::int64_t mapped = std::strtoll(rest, &rest, 10);
-  const std::int64_t resident = std::strtoll(rest, &rest, 10);
-  const std::int64_t file_backed = std::strtoll(rest, &rest, 10);
-  return mapped > 0 ? std::optional((resident - file_backed) * getpagesize()) : std::nullopt;
-}
-
-void publish(Catalog& catalog, std::span<const model::Change> changes) {
+void publish(Catalog& catalog, std::span<const model::Change> changes, int sign = 1) {
   for (const auto [gauge, amount] : changes) {
-    if (gauge >= model::kFirstSiteGauge && amount > 0)
+    if (gauge >= model::kFirstSiteGauge && sign * amount > 0)
       catalog.publish(gauge - model::kFirstSiteGauge);
   }
 }
@@ -43,7 +29,7 @@ WatchedProcess::WatchedProcess(model::Id id, model::Process info, std::unique_pt
       info_(std::move(info)),
       feed_(std::move(feed)),
       exit_(open_process(info_.pid)),
-      memory_status_(open_to_read(fmt::format("/proc/{}/statm", info_.pid))) {}
+      pages_(feed_ ? std::make_unique<Pages>(info_.pid, feed_->segment().is_forked) : nullptr) {}
 
 bool WatchedProcess::has_exited() const {
   return exit_ ? wait_readable(exit_.get(), 0) : kill(info_.pid, 0) != 0 && errno == ESRCH;
@@ -86,9 +72,6 @@ void WatchedProcess::drop_timelines(const std::function<bool(model::Id)>& unwant
 void WatchedProcess::drain(Clocks& clocks, RunStart start) {
   if (!feed_) return;
   saved_ = false;
-  if (const auto resident = anonymous_resident_bytes(memory_status_)) {
-    feed_->set_gauge(model::kResidentGauge, *resident);
-  }
   feed_->drain([&](const wire::StepRecord& step, const Measurement& measurement) {
     take(measurement);
     const auto source = step.source == wire::StepSource::kCall ? model::StepSource::kCall
@@ -116,6 +99,8 @@ void WatchedProcess::measure(const Clocks& clocks, std::span<const model::Id> fo
                              model::Microseconds now) {
   if (!feed_) return;
   if (now - info_.start_time > kLongestSetUp) feed_->enter(wire::Phase::kWithoutSteps);
+  // What a probe takes and frees on its way is no state of the job's.
+  if (feed_->segment().is_being_probed.load()) return;
   const Measurement measurement = feed_->measure_now();
   take(measurement);
   for (const model::Id clock : followed) {
@@ -130,12 +115,28 @@ void WatchedProcess::set_headroom(std::int64_t bytes) {
   if (feed_) feed_->set_gauge(model::kHeadroomGauge, bytes);
 }
 
+void WatchedProcess::ask_kernel(model::Microseconds now, std::size_t processes) {
+  if (!feed_) return;
+  pages_->read(now - info_.start_time, processes, feed_->gauges(),
+               [&](model::Gauge gauge, std::int64_t value) { feed_->set_gauge(gauge, value); });
+  feed_->handles().read(now - info_.start_time);
+}
+
+void WatchedProcess::describe() {
+  if (!feed_) return;
+  feed_->describe(info_);
+  // Not `||`: both must hand over what they have.
+  const bool has_probes = feed_->probes().hand_over(info_);
+  const bool has_regions = pages_->hand_over(info_);
+  if (has_probes || has_regions) probes_saved_ = false;
+}
+
 void WatchedProcess::ask_driver(Nvml& nvml) {
   if (feed_) nvml.measure_remainders(info_.pid, feed_->segment());
 }
 
 // Follows the timeline of steps that moved last, or failing that the seconds.
-void WatchedProcess::refocus() {
+void WatchedProcess::refocus(bool allows_probes) {
   if (!feed_) return;
   std::span<const model::Point> points;
   for (const auto& [clock, timeline] : timelines_) {
@@ -154,23 +155,32 @@ void WatchedProcess::refocus() {
   }
   if (points.empty() || std::exchange(focused_at_, points.back().time) == points.back().time)
     return;
-  feed_->apply(control::choose_focus(points));
+  const control::Focus focus = control::choose_focus(points);
+  feed_->apply(focus);
+  wire::Segment& segment = feed_->segment();
+  if (allows_probes && segment.can_be_probed.load() && !segment.probe_wanted.load() &&
+      !segment.is_being_probed.load() &&
+      suspicion_.wants_probe(points, focus, feed_->probes().last_time())) {
+    segment.probe_wanted.store(true);
+  }
 }
 
 void WatchedProcess::end(model::Microseconds now) {
   info_.end_time = now;
-  if (feed_) {
-    feed_->measure_now();  // a process that was killed ends at its peak
-    feed_->describe(info_);
-  }
+  if (feed_) feed_->measure_now();  // a process that was killed ends at its peak
+  describe();
   feed_.reset();
   exit_ = {};
-  memory_status_ = {};
+  pages_.reset();
   saved_ = false;
 }
 
 void WatchedProcess::publish_sites(Catalog& catalog, const Clocks& clocks, bool timed_by_seconds) {
-  if (feed_) feed_->describe(info_);
+  describe();
+  for (const model::Probe& probe : info_.probes) publish(catalog, probe.changes, -1);
+  for (const model::Holder& holder : info_.holders) {
+    if (holder.site) catalog.publish(*holder.site);
+  }
   for (const model::Snapshot& snapshot : info_.snapshots) {
     if (snapshot.site) catalog.publish(*snapshot.site);
     publish(catalog, snapshot.levels);
@@ -193,6 +203,7 @@ void WatchedProcess::publish_sites(Catalog& catalog, const Clocks& clocks, bool 
 void WatchedProcess::write(recording::Writer& writer) const {
   if (saved_) return;
   writer.put(id_, info_);
+  if (!probes_saved_) writer.put_probes(id_, info_);
   for (const model::Id clock : dropped_timelines_) writer.erase_timeline(id_, clock);
   for (const auto& [clock, timeline] : timelines_) {
     for (std::size_t index = 0; index < timeline.points().size(); ++index) {
@@ -202,7 +213,7 @@ void WatchedProcess::write(recording::Writer& writer) const {
 }
 
 void WatchedProcess::mark_saved() {
-  saved_ = true;
+  saved_ = probes_saved_ = true;
   dropped_timelines_.clear();
   for (auto& [clock, timeline] : timelines_) timeline.mark_saved();
 }

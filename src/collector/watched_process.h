@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "collector/agent_feed.h"
+#include "collector/kernel/pages.h"
 #include "collector/nvml.h"
 #include "collector/steps/clocks.h"
 #include "collector/timeline_builder.h"
+#include "control/suspicion.h"
 #include "recording/writer.h"
 
 namespace ebbline::collector {
@@ -35,7 +37,9 @@ class WatchedProcess {
   void measure(const Clocks& clocks, std::span<const model::Id> followed, model::Microseconds now);
   void set_headroom(std::int64_t bytes);
   void ask_driver(Nvml& nvml);
-  void refocus();
+  // `processes` share the time that the slower readings may take.
+  void ask_kernel(model::Microseconds now, std::size_t processes);
+  void refocus(bool allows_probes);
   void end(model::Microseconds now);
 
   // Saving has three parts, so that a failed transaction loses nothing.
@@ -44,6 +48,7 @@ class WatchedProcess {
   void mark_saved();
 
  private:
+  void describe();
   void take(const Measurement& measurement);
   TimelineBuilder& timeline(model::Id clock);
   void drop_timelines(const std::function<bool(model::Id)>& unwanted);
@@ -52,13 +57,15 @@ class WatchedProcess {
   model::Process info_;
   std::unique_ptr<AgentFeed> feed_;
   Descriptor exit_;
-  Descriptor memory_status_;
+  std::unique_ptr<Pages> pages_;
+  control::Suspicion suspicion_;
   std::optional<model::Id> own_clock_;
   std::map<model::Id, TimelineBuilder> timelines_;
   std::vector<model::Id> dropped_timelines_;
   model::Microseconds focused_at_ = 0;
   bool seconds_published_ = false;
   bool saved_ = false;
+  bool probes_saved_ = true;
 };
 
 }  // namespace ebbline::collector

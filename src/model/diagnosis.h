@@ -51,6 +51,10 @@ struct Finding {
   std::optional<Frame> site;
   std::vector<Frame> callers;  // the user's frames that lead to the site, innermost first
   std::string library;
+  std::string holder;        // "Trainer.history"
+  std::string holder_path;   // "trainer.history, a local of main()"
+  std::string holder_state;  // "list, 412 items, 1 more each step"
+  std::string ignored_by;    // the user's pattern
   std::vector<Frame> stack;
   std::vector<std::string> evidence;
   std::string remedy;
@@ -109,6 +113,28 @@ struct Usage {
   double most_used = 0;
 };
 
+// The resident memory of one process at its last step. The parts add up to the kernel's figure.
+struct Balance {
+  int pid = 0;
+  double resident = 0;
+  double live = 0;
+  double allocator_free = 0;
+  double runtime_heaps = 0;  // beyond their live objects
+  double file_backed = 0;
+  double inherited = 0;  // from the parent, at a fork
+  double unexplained = 0;
+  double untouched = 0;     // live but not resident, and so no part of the sum
+  double proportional = 0;  // its share, with shared pages divided among their processes
+};
+
+// Counts a page that several processes share once.
+inline double total_of(const std::vector<Balance>& balances) {
+  if (balances.size() == 1) return balances[0].resident;
+  double total = 0;
+  for (const Balance& balance : balances) total += balance.proportional;
+  return total;
+}
+
 struct Steps {
   std::int64_t count = 0;
   StepSource source = StepSource::kSeconds;
@@ -119,6 +145,9 @@ struct Diagnosis {
   Verdict verdict = Verdict::kInconclusive;
   Steps steps;
   std::vector<Finding> findings;  // worst first
+  std::vector<Balance> balances;  // of the processes that lived to the last step, largest first
+  std::int64_t probes = 0;
+  double probe_seconds = 0;
   std::vector<Usage> usage;
   std::vector<Occupancy> peaks;
   std::vector<Refusal> refusals;  // the latest first

@@ -19,6 +19,8 @@ inline constexpr Microseconds kSecond = 1'000'000;
 using Gauge = std::uint32_t;
 // The host's size classes come first, and then two classes for each account.
 inline constexpr unsigned kSizeClasses = 256;
+inline constexpr unsigned kFirstRuntimeClass = 216;
+inline constexpr unsigned kMappedClass = 248;
 inline constexpr unsigned kClasses = 512;
 constexpr unsigned used_class(unsigned account) { return kSizeClasses + (2 * account); }
 constexpr unsigned reserved_class(unsigned account) { return used_class(account) + 1; }
@@ -26,12 +28,19 @@ constexpr unsigned account_of(unsigned tally_class) { return (tally_class - kSiz
 
 constexpr Gauge bytes_gauge(unsigned size_class) { return size_class; }
 constexpr Gauge blocks_gauge(unsigned size_class) { return kClasses + size_class; }
-inline constexpr Gauge kResidentGauge = 1024;  // anonymous resident bytes, from the kernel
-inline constexpr Gauge kMiscountGauge = 1025;  // change in our count of malloc less its own
-inline constexpr Gauge kAuditsGauge = 1026;    // how often those two were compared
-inline constexpr Gauge kHeadroomGauge = 1027;  // bytes left under the tightest limit
-inline constexpr Gauge kRefusalsGauge = 1028;  // requests that a device or a pool refused
-inline constexpr Gauge kFixedGauges = 1029;
+inline constexpr Gauge kResidentGauge = 1024;      // anonymous resident bytes, from the kernel
+inline constexpr Gauge kMiscountGauge = 1025;      // change in our count of malloc less its own
+inline constexpr Gauge kAuditsGauge = 1026;        // how often those two were compared
+inline constexpr Gauge kHeadroomGauge = 1027;      // bytes left under the tightest limit
+inline constexpr Gauge kRefusalsGauge = 1028;      // requests that a device or a pool refused
+inline constexpr Gauge kFileGauge = 1029;          // resident bytes of files and shared memory
+inline constexpr Gauge kMallocFreeGauge = 1030;    // by malloc's own count, at the last audit
+inline constexpr Gauge kArenaGauge = 1031;         // bytes mapped for the runtime's small objects
+inline constexpr Gauge kCopiedGauge = 1032;        // private dirty bytes less anonymous ones
+inline constexpr Gauge kProportionalGauge = 1033;  // resident bytes, with shared pages divided
+inline constexpr Gauge kWaitingGauge = 1034;       // microseconds that it waited for a processor
+inline constexpr Gauge kCollectingGauge = 1035;    // microseconds in the runtime's own collections
+inline constexpr Gauge kFixedGauges = 1036;
 inline constexpr Gauge kFirstSiteGauge = 2048;  // plus a site's id: its estimated live bytes
 
 struct Change {
@@ -90,7 +99,7 @@ struct Timeline {
 };
 
 // Reasons why part of a process was not seen.
-enum Gap : std::uint8_t {
+enum Gap : std::uint16_t {
   kOwnAllocator = 1,
   kUnsupportedPython = 2,
   kStacksDropped = 4,
@@ -99,6 +108,7 @@ enum Gap : std::uint8_t {
   kPrivilegedProgram = 32,
   kNotPreloaded = 64,
   kDeviceGap = 128,
+  kOpaqueAllocator = 256,
 };
 inline constexpr unsigned kUnwatched = kStaticProgram | kPrivilegedProgram | kNotPreloaded;
 
@@ -128,6 +138,48 @@ struct Account {
   }
 };
 
+// The accounts that the collector fills from the kernel. Each counts objects.
+inline constexpr unsigned kDescriptorAccount = 100;
+inline constexpr unsigned kSharedFileAccount = 101;  // bytes, and as its blocks the files
+inline constexpr unsigned kThreadAccount = 102;
+inline constexpr unsigned kMappingAccount = 103;
+inline constexpr unsigned kFirstDescriptorKind = 104;
+
+// An experiment in the job: a full garbage collection, and a search for holders.
+struct Probe {
+  enum class Outcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kTraced };
+
+  Microseconds time = 0;
+  Microseconds duration = 0;
+  Outcome outcome = Outcome::kCollected;
+  std::int64_t objects = 0;     // that were garbage
+  std::string types;            // the commonest of them
+  std::vector<Change> changes;  // from just before it to just after
+};
+
+// An object from which the sampled blocks of a site, or an autograd graph, could be reached.
+struct Holder {
+  std::optional<Id> site;
+  std::string name;  // "Trainer.history"
+  std::string path;  // "trainer.history, a local of main()"
+  std::string type;
+  std::int64_t bytes = 0;  // that those samples stand for
+  std::int64_t items = -1;
+  std::int64_t items_gained = 0;
+  std::int64_t nodes = 0;
+  std::int64_t nodes_gained = 0;  // both since the search before
+  std::int64_t array_bytes = 0;   // the size of the arrays or tensors that it holds
+  bool is_opaque = false;         // it holds objects that may own native memory
+  Microseconds time = 0;
+  Microseconds earlier_time = 0;  // of the search before, or 0
+};
+
+// How much of the kernel's mappings of one name became resident while unexplained memory grew.
+struct Region {
+  std::string name;
+  std::int64_t rise = 0;
+};
+
 // The gauges of a process at one notable instant.
 struct Snapshot {
   enum class Kind : std::uint8_t { kPeak, kFailure };
@@ -153,6 +205,11 @@ struct Process {
   std::int64_t missed_frees = 0;
   std::map<unsigned, Account> accounts;
   std::vector<Snapshot> snapshots;
+  bool is_forked = false;  // and has not called exec
+  bool can_be_probed = false;
+  std::vector<Probe> probes;    // the first, and the latest
+  std::vector<Holder> holders;  // from the latest search
+  std::vector<Region> regions;
 };
 
 struct Site {
@@ -176,6 +233,8 @@ struct Run {
   std::optional<Limit> limit;
   std::string step_regex;
   std::int64_t omitted_processes = 0;
+  bool allows_probes = true;
+  std::string ignored;  // patterns, each ended by a newline
 };
 
 using Stack = std::vector<Id>;  // frames, innermost first

@@ -41,7 +41,9 @@ void read_run(Database& database, model::Run& run) {
            .signal = row.optional<int>(7),
            .limit = std::nullopt,
            .step_regex = row.text(10),
-           .omitted_processes = row.number(11)};
+           .omitted_processes = row.number(11),
+           .allows_probes = row.number<bool>(12),
+           .ignored = row.text(13)};
     if (row.optional(9)) run.limit = {.kind = row.text(8), .bytes = row.number(9)};
   });
 }
@@ -54,7 +56,9 @@ void read_processes_and_clocks(Database& database, model::Recording& recording) 
                                               .start_time = row.number(4),
                                               .end_time = row.optional(5),
                                               .gaps = row.number<unsigned>(6),
-                                              .missed_frees = row.number(7)};
+                                              .missed_frees = row.number(7),
+                                              .is_forked = row.number<bool>(8),
+                                              .can_be_probed = row.number<bool>(9)};
   });
   database.for_each_row("SELECT * FROM clocks", [&](const Row& row) {
     require(row.number<std::uint64_t>(1) <= static_cast<std::uint64_t>(model::StepSource::kRegex),
@@ -160,6 +164,39 @@ void read_process_details(Database& database, model::Recording& recording) {
   });
 }
 
+void read_probes(Database& database, model::Recording& recording) {
+  database.for_each_row("SELECT * FROM probes ORDER BY time", [&](const Row& row) {
+    process_of(row, recording)
+        .probes.push_back({.time = row.number(1),
+                           .duration = row.number(2),
+                           .outcome = enumerated(row, 3, model::Probe::Outcome::kTraced),
+                           .objects = row.number(4),
+                           .types = row.text(5),
+                           .changes = unpack_changes(row.text(6))});
+  });
+  database.for_each_row("SELECT * FROM holders", [&](const Row& row) {
+    require(!row.optional(1) || recording.sites.contains(row.number<Id>(1)),
+            "a holder lacks its site");
+    process_of(row, recording)
+        .holders.push_back({.site = row.optional<Id>(1),
+                            .name = row.text(2),
+                            .path = row.text(3),
+                            .type = row.text(4),
+                            .bytes = row.number(5),
+                            .items = row.number(6),
+                            .items_gained = row.number(7),
+                            .nodes = row.number(8),
+                            .nodes_gained = row.number(9),
+                            .array_bytes = row.number(10),
+                            .is_opaque = row.number<bool>(11),
+                            .time = row.number(12),
+                            .earlier_time = row.number(13)});
+  });
+  database.for_each_row("SELECT * FROM regions ORDER BY rise DESC", [&](const Row& row) {
+    process_of(row, recording).regions.push_back({.name = row.text(1), .rise = row.number(2)});
+  });
+}
+
 [[noreturn]] void reject_foreign(const std::string& path) {
   throw Error(path + " is not an ebbline recording");
 }
@@ -182,6 +219,7 @@ model::Recording read_tables(Database& database, const std::string& path) {
     read_points(database, recording);
     read_stacks(database, recording);
     read_process_details(database, recording);
+    read_probes(database, recording);
     return recording;
   } catch (const Error& error) {
     reject_damaged(path, error);

@@ -14,11 +14,11 @@ CREATE TABLE run (
   id INTEGER PRIMARY KEY CHECK (id = 0), command TEXT NOT NULL, unix_time INTEGER NOT NULL,
   pid INTEGER NOT NULL, duration INTEGER NOT NULL, finished INTEGER NOT NULL, exit_code INTEGER,
   signal INTEGER, limit_kind TEXT, limit_bytes INTEGER, step_regex TEXT NOT NULL,
-  omitted_processes INTEGER NOT NULL);
+  omitted_processes INTEGER NOT NULL, allows_probes INTEGER NOT NULL, ignored TEXT NOT NULL);
 CREATE TABLE processes (
   id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, parent_pid INTEGER NOT NULL,
   executable TEXT NOT NULL, start_time INTEGER NOT NULL, end_time INTEGER, gaps INTEGER NOT NULL,
-  missed_frees INTEGER NOT NULL);
+  missed_frees INTEGER NOT NULL, is_forked INTEGER NOT NULL, can_be_probed INTEGER NOT NULL);
 CREATE TABLE accounts (
   process INTEGER NOT NULL, number INTEGER NOT NULL, memory TEXT NOT NULL, role INTEGER NOT NULL,
   name TEXT NOT NULL, device TEXT NOT NULL, capacity INTEGER NOT NULL,
@@ -28,6 +28,16 @@ CREATE TABLE snapshots (
   process INTEGER NOT NULL, number INTEGER NOT NULL, kind INTEGER NOT NULL, memory TEXT NOT NULL,
   time INTEGER NOT NULL, amount INTEGER NOT NULL, count INTEGER NOT NULL, account INTEGER,
   site INTEGER, levels BLOB NOT NULL, PRIMARY KEY (process, number)) WITHOUT ROWID;
+CREATE TABLE probes (
+  process INTEGER NOT NULL, time INTEGER NOT NULL, duration INTEGER NOT NULL,
+  outcome INTEGER NOT NULL, objects INTEGER NOT NULL, types TEXT NOT NULL, changes BLOB NOT NULL);
+CREATE TABLE holders (
+  process INTEGER NOT NULL, site INTEGER, name TEXT NOT NULL, path TEXT NOT NULL,
+  type TEXT NOT NULL, bytes INTEGER NOT NULL, items INTEGER NOT NULL,
+  items_gained INTEGER NOT NULL, nodes INTEGER NOT NULL, nodes_gained INTEGER NOT NULL,
+  array_bytes INTEGER NOT NULL, is_opaque INTEGER NOT NULL, time INTEGER NOT NULL,
+  earlier_time INTEGER NOT NULL);
+CREATE TABLE regions (process INTEGER NOT NULL, name TEXT NOT NULL, rise INTEGER NOT NULL);
 CREATE TABLE clocks (
   id INTEGER PRIMARY KEY, source INTEGER NOT NULL, name TEXT NOT NULL, owner INTEGER,
   steps INTEGER NOT NULL, updates INTEGER NOT NULL, first_time INTEGER NOT NULL,

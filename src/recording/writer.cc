@@ -35,15 +35,16 @@ void Writer::transact(std::chrono::milliseconds patience, const std::function<vo
 void Writer::put(const model::Run& run) {
   const auto limit_kind = run.limit ? std::optional(run.limit->kind) : std::nullopt;
   const auto limit_bytes = run.limit ? std::optional(run.limit->bytes) : std::nullopt;
-  database_.execute("REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", run.command,
-                    run.unix_time, run.pid, run.duration, run.finished, run.exit_code, run.signal,
-                    limit_kind, limit_bytes, run.step_regex, run.omitted_processes);
+  database_.execute("REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    run.command, run.unix_time, run.pid, run.duration, run.finished, run.exit_code,
+                    run.signal, limit_kind, limit_bytes, run.step_regex, run.omitted_processes,
+                    run.allows_probes, run.ignored);
 }
 
 void Writer::put(Id id, const model::Process& process) {
-  database_.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, process.pid,
+  database_.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, process.pid,
                     process.parent_pid, process.executable, process.start_time, process.end_time,
-                    process.gaps, process.missed_frees);
+                    process.gaps, process.missed_frees, process.is_forked, process.can_be_probed);
   for (const auto& [number, account] : process.accounts) {
     database_.execute("REPLACE INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", id, number,
                       account.memory, account.role, account.name, account.device, account.capacity,
@@ -55,6 +56,30 @@ void Writer::put(Id id, const model::Process& process) {
                       snapshot.kind, snapshot.memory, snapshot.time, snapshot.amount,
                       snapshot.count, snapshot.account, snapshot.site, Blob{pack(snapshot.levels)});
   }
+}
+
+void Writer::put_probes(Id id, const model::Process& process) {
+  erase_probes(id);
+  for (const model::Probe& probe : process.probes) {
+    database_.execute("INSERT INTO probes VALUES (?, ?, ?, ?, ?, ?, ?)", id, probe.time,
+                      probe.duration, probe.outcome, probe.objects, probe.types,
+                      Blob{pack(probe.changes)});
+  }
+  for (const model::Holder& holder : process.holders) {
+    database_.execute("INSERT INTO holders VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id,
+                      holder.site, holder.name, holder.path, holder.type, holder.bytes,
+                      holder.items, holder.items_gained, holder.nodes, holder.nodes_gained,
+                      holder.array_bytes, holder.is_opaque, holder.time, holder.earlier_time);
+  }
+  for (const model::Region& region : process.regions) {
+    database_.execute("INSERT INTO regions VALUES (?, ?, ?)", id, region.name, region.rise);
+  }
+}
+
+void Writer::erase_probes(Id process) {
+  database_.execute("DELETE FROM probes WHERE process = ?", process);
+  database_.execute("DELETE FROM holders WHERE process = ?", process);
+  database_.execute("DELETE FROM regions WHERE process = ?", process);
 }
 
 void Writer::put(Id id, const model::Clock& clock) {
@@ -90,6 +115,7 @@ void Writer::erase_process(Id process) {
   database_.execute("DELETE FROM points WHERE process = ?", process);
   database_.execute("DELETE FROM accounts WHERE process = ?", process);
   database_.execute("DELETE FROM snapshots WHERE process = ?", process);
+  erase_probes(process);
 }
 
 void Writer::erase_timeline(Id process, Id clock) {

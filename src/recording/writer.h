@@ -20,6 +20,8 @@ class Writer {
 
   void put(const model::Run& run);
   void put(model::Id id, const model::Process& process);
+  // Its probes, holders and regions, which change seldom.
+  void put_probes(model::Id id, const model::Process& process);
   void put(model::Id id, const model::Clock& clock);
   void put(model::Id id, const model::Frame& frame);
   void put(model::Id id, const model::Stack& stack);
@@ -32,6 +34,8 @@ class Writer {
   void erase_clock(model::Id clock);
 
  private:
+  void erase_probes(model::Id process);
+
   Database database_;
 };
 

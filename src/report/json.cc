@@ -70,7 +70,10 @@ Json finding_json(const model::Finding& finding) {
           {"forecast", forecast_json(finding.forecast)},
           {"site", site_json(finding.site)},
           {"library", or_null(finding.library)},
-          {"holder", nullptr},
+          {"holder", or_null(finding.holder)},
+          {"holder_path", or_null(finding.holder_path)},
+          {"holder_state", or_null(finding.holder_state)},
+          {"ignored_by", or_null(finding.ignored_by)},
           {"stack", stack},
           {"evidence", finding.evidence},
           {"remedy", finding.remedy}};
@@ -102,6 +105,19 @@ Json refusal_json(const model::Refusal& refusal) {
   return json;
 }
 
+Json balance_json(const model::Balance& balance) {
+  return {{"pid", balance.pid},
+          {"resident", rounded(balance.resident)},
+          {"live", rounded(balance.live)},
+          {"allocator_free", rounded(balance.allocator_free)},
+          {"runtime_heaps", rounded(balance.runtime_heaps)},
+          {"file_backed", rounded(balance.file_backed)},
+          {"inherited", rounded(balance.inherited)},
+          {"unexplained", rounded(balance.unexplained)},
+          {"untouched", rounded(balance.untouched)},
+          {"proportional", rounded(balance.proportional)}};
+}
+
 Json usage_json(const model::Usage& usage) {
   return {{"memory", usage.memory},
           {"device", or_null(usage.device)},
@@ -118,24 +134,29 @@ Json usage_json(const model::Usage& usage) {
 
 std::string to_json(const model::Diagnosis& diagnosis) {
   const model::Run& run = diagnosis.run;
-  const Json document = {{"schema", kSchema},
-                         {"verdict", name_of(diagnosis.verdict)},
-                         {"steps",
-                          {{"count", diagnosis.steps.count},
-                           {"source", name_of(diagnosis.steps.source)},
-                           {"counter", or_null(diagnosis.steps.counter)}}},
-                         {"findings", list_of(diagnosis.findings, finding_json)},
-                         {"accounts", list_of(diagnosis.usage, usage_json)},
-                         {"peaks", list_of(diagnosis.peaks, occupancy_json)},
-                         {"failures", list_of(diagnosis.refusals, refusal_json)},
-                         {"blind_spots", diagnosis.blind_spots},
-                         {"doubts", diagnosis.doubts},
-                         {"job",
-                          {{"command", run.command},
-                           {"seconds", rounded(static_cast<double>(run.duration) / model::kSecond)},
-                           {"finished", run.finished},
-                           {"exit_code", or_null(run.exit_code)},
-                           {"signal", or_null(run.signal)}}}};
+  const Json document = {
+      {"schema", kSchema},
+      {"verdict", name_of(diagnosis.verdict)},
+      {"steps",
+       {{"count", diagnosis.steps.count},
+        {"source", name_of(diagnosis.steps.source)},
+        {"counter", or_null(diagnosis.steps.counter)}}},
+      {"findings", list_of(diagnosis.findings, finding_json)},
+      {"balance",
+       {{"total", amount_or_null(model::total_of(diagnosis.balances))},
+        {"processes", list_of(diagnosis.balances, balance_json)}}},
+      {"probes", {{"count", diagnosis.probes}, {"seconds", rounded(diagnosis.probe_seconds)}}},
+      {"accounts", list_of(diagnosis.usage, usage_json)},
+      {"peaks", list_of(diagnosis.peaks, occupancy_json)},
+      {"failures", list_of(diagnosis.refusals, refusal_json)},
+      {"blind_spots", diagnosis.blind_spots},
+      {"doubts", diagnosis.doubts},
+      {"job",
+       {{"command", run.command},
+        {"seconds", rounded(static_cast<double>(run.duration) / model::kSecond)},
+        {"finished", run.finished},
+        {"exit_code", or_null(run.exit_code)},
+        {"signal", or_null(run.signal)}}}};
   // Paths and source lines need not be UTF-8.
   return document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

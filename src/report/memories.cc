@@ -1,10 +1,12 @@
 #include "report/memories.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "model/units.h"
 
@@ -45,6 +47,7 @@ void print_occupancy(const model::Occupancy& occupancy, bool with_owners, Page& 
     print_amount(share.bytes, printable(describe_owner(share)), page);
   }
   const auto lines = std::span(occupancy.lines).first(std::min(occupancy.lines.size(), kMostLines));
+  double rest = occupancy.bytes;
   for (const Share& line : lines) {
     if (line.bytes < kSmallestShare * occupancy.bytes) break;
     if (with_owners && &line == lines.data()) page.text += page.paint(kDim, "  by line:") + "\n";
@@ -53,13 +56,17 @@ void print_occupancy(const model::Occupancy& occupancy, bool with_owners, Page& 
                                    ? "   " + page.paint(kCyan, printable(line.site->source))
                                    : "";
     print_amount(line.bytes, printable(place.empty() ? "unnamed code" : place) + source, page);
+    rest -= line.bytes;
+  }
+  if (!with_owners && rest >= kSmallestShare * occupancy.bytes && occupancy.owners.empty()) {
+    print_amount(rest, "other lines, and small blocks that have no stack", page);
   }
 }
 
 void print_refusal(const model::Refusal& refusal, int root, Page& page) {
   const model::Occupancy& occupancy = refusal.occupancy;
   page.text += fmt::format(
-      "\n{} {} refused {}{}{}\n", page.paint(kYellow, "full "), printable(occupancy.memory),
+      "\n{}  {} refused {}{}{}\n", page.paint(kYellow, "full"), printable(occupancy.memory),
       refusal.bytes > 0 ? format_bytes(refusal.bytes) : "a request", describe_time(occupancy, root),
       refusal.count > 1 ? fmt::format(", the last of {}", model::format_count(refusal.count)) : "");
   page.row("asked by", printable(refusal.asker.empty() ? "unnamed code" : refusal.asker) +
@@ -72,8 +79,30 @@ void print_refusal(const model::Refusal& refusal, int root, Page& page) {
   print_occupancy(occupancy, true, page);
 }
 
+void print_balance(const std::vector<model::Balance>& balances, Page& page) {
+  if (balances.empty()) return;
+  const model::Balance& first = balances[0];
+  std::vector<std::string> parts;
+  for (const auto& [name, bytes] : {std::pair("live", first.live),
+                                    {"allocator's free", first.allocator_free},
+                                    {"runtime heaps", first.runtime_heaps},
+                                    {"file-backed", first.file_backed},
+                                    {"inherited", first.inherited},
+                                    {"unexplained", first.unexplained}}) {
+    if (bytes > 0) parts.push_back(fmt::format("{} {}", format_bytes(bytes), name));
+  }
+  std::string label = page.paint(kDim, "host     ");
+  if (balances.size() > 1) {
+    page.text +=
+        fmt::format("{} {} in {} processes, with shared pages counted once; in process {}:\n",
+                    std::exchange(label, "         "), format_bytes(model::total_of(balances)),
+                    balances.size(), first.pid);
+  }
+  page.text += fmt::format("{} {} resident: {}\n", label, format_bytes(first.resident),
+                           fmt::join(parts, ", "));
+}
+
 void print_usage(const std::vector<model::Usage>& usage, Page& page) {
-  if (!usage.empty()) page.text += "\n";
   for (const model::Usage& account : usage) {
     const std::string reserved =
         account.is_pool ? fmt::format(" of {} reserved", format_bytes(account.reserved)) : "";
@@ -99,10 +128,12 @@ void print_memories(const model::Diagnosis& diagnosis, bool in_full, Page& page)
                             (ended_badly || diagnosis.verdict == model::Verdict::kInconclusive);
     if (!in_full && !is_telling) continue;
     page.text +=
-        fmt::format("\n{} {} memory held {}{}\n", page.paint(kDim, "peak "), printable(peak.memory),
+        fmt::format("\n{}  {} memory held {}{}\n", page.paint(kDim, "peak"), printable(peak.memory),
                     page.paint(kBold, format_bytes(peak.bytes)), describe_time(peak, run.pid));
     print_occupancy(peak, peak.owners.size() > 1, page);
   }
+  if (!diagnosis.balances.empty() || !diagnosis.usage.empty()) page.text += "\n";
+  print_balance(diagnosis.balances, page);
   print_usage(diagnosis.usage, page);
 }
 

@@ -57,7 +57,12 @@ std::string describe_limit(const model::Limit& limit, const std::string& memory)
   if (limit.kind == "device") return fmt::format("{} of {} runs out", size, printable(memory));
   if (limit.kind == "cgroup") return size + " cgroup limit is reached";
   if (limit.kind == "shm") return size + " of /dev/shm runs out";
-  return fmt::format("limit of {} is reached", format_count(limit.bytes));
+  return fmt::format("limit of {} {} is reached", format_count(limit.bytes), printable(limit.kind));
+}
+
+const char* verb_of(const Finding& finding) {
+  if (finding.cause == model::Cause::kHandles) return "opened";
+  return finding.stack.empty() ? "see" : "allocated";
 }
 
 // A forecast is good to three digits at best.
@@ -122,10 +127,11 @@ class Printer : Page {
                       format_count(finding.since_step));
     }
     text += fmt::format(
-        "\n{} {}{}{}\n",
-        paint(is_problem ? kRed : kYellow, fmt::format("{:<5}", name_of(finding.cause))),
-        is_problem ? "" : "(a note) ", claim,
-        finding.trend.empty() ? "" : "   " + paint(kCyan, sparkline(finding.trend)));
+        "\n{}  {}{}{}\n", paint(is_problem ? kRed : kYellow, name_of(finding.cause)),
+        is_problem                   ? ""
+        : finding.ignored_by.empty() ? "(a note) "
+                                     : "(ignored) ",
+        claim, finding.trend.empty() ? "" : "   " + paint(kCyan, sparkline(finding.trend)));
     if (!finding.forecast) return;
     const auto& [limit, seconds, step] = *finding.forecast;
     text += fmt::format("      at this pace the {} in {}{}\n",
@@ -150,7 +156,7 @@ class Printer : Page {
       const bool first = &frame == frames.data();
       const std::string place = printable(place_of(frame));
       const std::string gap(frame.source.empty() ? 0 : width - place_of(frame).size() + 3, ' ');
-      row(first ? "allocated" : "called by",
+      row(first ? verb_of(finding) : "called by",
           (first ? paint(kBold, place) : place) + gap + paint(kCyan, printable(frame.source)));
     }
   }
@@ -158,6 +164,12 @@ class Printer : Page {
   void print_finding(const Finding& finding) {
     print_headline(finding);
     print_places(finding);
+    if (!finding.holder.empty()) {
+      row("kept by", fmt::format("{} ({})", paint(kBold, printable(finding.holder)),
+                                 printable(finding.holder_state)));
+      if (finding.holder_path != finding.holder)
+        row("", "reached as " + printable(finding.holder_path));
+    }
     if (!finding.library.empty()) row("through", printable(finding.library));
     if (finding.pids != std::vector{diagnosis_.run.pid}) {
       const auto pids = std::span(finding.pids).first(std::min(finding.pids.size(), kMostPids));

@@ -50,6 +50,8 @@ struct Tally {
 inline constexpr unsigned kAccounts = 112;
 // The rest are for what the collector reads from the kernel.
 inline constexpr unsigned kAgentAccounts = 100;
+inline constexpr unsigned kDescriptorAccount = kAgentAccounts;
+inline constexpr unsigned kSharedFileAccount = kAgentAccounts + 1;
 // Tallies are numbered after the host's size classes, and sites refer to both alike.
 inline constexpr unsigned kAllClasses = kClassCount + (2 * kAccounts);
 

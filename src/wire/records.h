@@ -17,7 +17,13 @@ enum class RecordKind : std::uint8_t {
   kStep,          // StepRecord, then a ClassLevel for each class that changed
   kHigh,          // One int64: the time. Then the same
   kFailure,       // tag: slot or kNoSite. FailureRecord, then the same
+  kProbeStart,    // One int64: the time. Then the same
+  kProbeEnd,      // ProbeRecord, then the same
+  kGarbageTypes,  // text, during a probe
+  kHolder,        // tag: slot or kNoSite. HolderRecord, then its texts, each ended by a zero
   kAudit,         // AuditRecord
+  kDescriptor,    // tag: slot or kNoSite. DescriptorRecord
+  kSharedFile,    // tag: slot or kNoSite. The name of a file in /dev/shm
 };
 
 inline constexpr std::uint32_t kSiteSlots = 16384;
@@ -79,6 +85,33 @@ struct ClassLevel {
 struct AuditRecord {
   std::int64_t counted;
   std::int64_t in_use;
+  std::int64_t free;
+  bool is_comparable;  // other threads changed little in between
+};
+
+struct DescriptorRecord {
+  std::int64_t descriptor;
+  std::uint64_t weight;
+};
+
+enum class ProbeOutcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kTraced };
+
+struct ProbeRecord {
+  std::int64_t time_ns;
+  std::int64_t objects;  // that the collection found
+  ProbeOutcome outcome;
+};
+
+// An object from which sampled blocks of one site, or an autograd graph, can be reached.
+// Its texts are a short name, the whole path, and its type.
+struct HolderRecord {
+  std::int64_t bytes;  // that those samples stand for
+  std::int64_t items;  // -1 if it is no container
+  std::int64_t items_gained;
+  std::int64_t nodes;
+  std::int64_t nodes_gained;  // both since the probe before
+  std::int64_t array_bytes;   // the usual size of the arrays or tensors that it holds
+  bool is_opaque;             // it holds objects that may own native memory
 };
 
 // A request that a device or a pool refused for want of memory.

@@ -41,6 +41,7 @@ enum class Limitation : std::uint8_t {
   kOwnAllocator = 1,       // malloc does not reach the agent, or its sizes cannot be asked
   kUnsupportedPython = 2,  // no Python frames, small objects or optimizer steps
   kDeviceGap = 4,          // a table is full, or a driver call has a form that we do not know
+  kOpaqueAllocator = 8,    // it cannot be asked for its free bytes
 };
 
 enum class Phase : std::uint8_t {
@@ -53,6 +54,7 @@ struct Segment {
   std::uint64_t magic;
   std::int64_t start_ns;
   std::int32_t parent_pid;
+  bool is_forked;
   std::array<char, 1024> executable;
 
   std::atomic<std::uint32_t> limitations;
@@ -64,10 +66,15 @@ struct Segment {
   // Python's blocks that are allocated but wait on a free list, and so are not live.
   std::array<std::atomic<std::uint32_t>, kPythonClasses> idle_blocks;
 
+  std::atomic<std::int64_t> arena_bytes;    // that the runtime has mapped for its small objects
+  std::atomic<std::int64_t> collecting_ns;  // spent in the runtime's own garbage collections
+  std::atomic<bool> can_be_probed;
+  std::atomic<bool> is_being_probed;
+
   // Written by the collector: stacks a second for each class, where 0 means the idle rate.
   alignas(64) std::array<std::atomic<std::uint16_t>, kClassCount> focus;
-  std::atomic<bool> audit_wanted;
-  std::atomic<Phase> phase;  // the agent too may advance it, to kStepping
+  std::atomic<bool> probe_wanted;  // the agent clears it
+  std::atomic<Phase> phase;        // the agent too may advance it, to kStepping
 
   std::array<Account, kAccounts> accounts;
   std::array<Tally, kAllClasses - kClassCount> tallies;

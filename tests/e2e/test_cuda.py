@@ -320,7 +320,7 @@ def test_cupys_real_hooks_report_its_pool(work, driver):
     report = work.diagnose_python(DRIVER, job, env=driver)
     assert_leak(report, 2 * MIB, memory="cuda:0")
     held = {row["name"]: (row["used"], row["reserved"]) for row in report["accounts"]}
-    assert (held["CuPy pool"], held["device memory"]) == ((80 * MIB, 128 * MIB), (0, 0))
+    assert held == {"CuPy pool": (80 * MIB, 128 * MIB)}
 
 
 @pytest.mark.parametrize("nvml", [False, True])

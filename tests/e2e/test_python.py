@@ -144,6 +144,7 @@ def test_the_table_of_offsets_matches_the_headers(work, any_python):
         offset("PyCodeObject", "co_code_adaptive", not old),
         "sizeof(PyASCIIObject)",
         "sizeof(PyCompactUnicodeObject)",
+        offset(frame, "f_localsplus" if old else "localsplus", version < 13),
     ]
     private = "" if old else f"#include <pycore_{'frame' if version < 14 else 'interpframe'}.h>\n"
     source = work.script(

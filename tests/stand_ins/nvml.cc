@@ -6,9 +6,7 @@
 #include <fstream>
 
 // NOLINTBEGIN(readability-identifier-naming)
-nvmlReturn_t nvmlInit_v2() {
-  return std::getenv("STAND_IN_USAGE") != nullptr ? NVML_SUCCESS : NVML_ERROR_DRIVER_NOT_LOADED;
-}
+nvmlReturn_t nvmlInit_v2() { return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* /*device*/) {
   return std::strcmp(uuid, "GPU-30313233-3435-3637-3839-616263646566") == 0 ? NVML_SUCCESS
@@ -17,6 +15,7 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* /*device*
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t /*device*/, unsigned* count,
                                                      nvmlProcessInfo_t* processes) {
+  if (std::getenv("STAND_IN_USAGE") == nullptr) return NVML_ERROR_NOT_SUPPORTED;
   processes[0] = {.pid = 1, .usedGpuMemory = 100 << 20};
   std::ifstream(std::getenv("STAND_IN_USAGE")) >> processes[1].pid >> processes[1].usedGpuMemory;
   *count = 2;
@@ -27,9 +26,14 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t /*device*/, un
 #define UNSUPPORTED(name)              \
   int unsupported_##name() asm(#name); \
   int unsupported_##name() { return NVML_ERROR_NOT_SUPPORTED; }
-UNSUPPORTED(nvmlDeviceGetHandleByPciBusId_v2)
+nvmlReturn_t nvmlDeviceGetHandleByPciBusId_v2(const char* /*bus*/, nvmlDevice_t* /*device*/) {
+  return NVML_SUCCESS;
+}
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t /*device*/, nvmlGpuFabricInfoV_t* fabric) {
+  fabric->state = NVML_GPU_FABRIC_STATE_NOT_SUPPORTED;
+  return NVML_SUCCESS;
+}
 UNSUPPORTED(nvmlDeviceGetComputeRunningProcesses)
-UNSUPPORTED(nvmlDeviceGetGpuFabricInfoV)
 UNSUPPORTED(nvmlDeviceGetNvLinkRemoteDeviceType)
 UNSUPPORTED(nvmlDeviceGetNvLinkRemotePciInfo_v2)
 UNSUPPORTED(nvmlSystemGetCudaDriverVersion_v2)

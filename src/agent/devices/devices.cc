@@ -15,6 +15,8 @@ std::span<const Family* const> device_families() {
 
 void refresh_devices() { cuda::poll_at_step(); }
 
+bool is_device_capturing() { return cuda::is_any_capturing(); }
+
 void reset_devices() {
   reset_ledger();
   cuda::reset_polling();

@@ -12,6 +12,9 @@ std::span<const Family* const> device_families();
 // Asks the drivers for the figures that change without a call. Not for allocator hooks.
 void refresh_devices();
 
+// Whether a CUDA stream is being captured, during which finalizers must not run.
+bool is_device_capturing();
+
 // For a forked child, which inherits no device memory.
 void reset_devices();
 

@@ -120,6 +120,14 @@ void charge(Key key, Holding holding) {
 
 Holding* find_holding(Key key) { return key != 0 ? g_holdings.find(key) : nullptr; }
 
+const Holding* find_at_address(std::uint64_t address) {
+  for (Account account = 0;
+       account < wire::kAgentAccounts && g_segment->accounts[account].open.load(); ++account) {
+    if (const Holding* block = find_holding(key_of(account, address))) return block;
+  }
+  return find_holding(key_of(kDeviceAddresses, address));
+}
+
 std::int64_t add_shares(Holding& holding, std::int64_t change) {
   return std::atomic_ref(holding.shares).fetch_add(change) + change;
 }

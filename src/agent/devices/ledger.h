@@ -14,6 +14,9 @@ namespace ebbline::agent {
 using Key = std::uint64_t;
 Key key_of(std::uint64_t space, std::uint64_t handle);
 
+// The space of device addresses. That of a pool's blocks is its account's number.
+inline constexpr std::uint64_t kDeviceAddresses = 1000;
+
 struct Holding {
   std::int64_t size = 0;
   unsigned tally = wire::used_class(kNoAccount);
@@ -34,6 +37,9 @@ void charge(Key key, Holding holding);
 // Valid until the holding is released. Change `shares` only through add_shares().
 Holding* find_holding(Key key);
 std::int64_t add_shares(Holding& holding, std::int64_t change);
+
+// The block of a pool, or else the device memory, that starts at this address.
+const Holding* find_at_address(std::uint64_t address);
 
 // Returns the holding, if it was known.
 std::optional<Holding> release(Key key);

@@ -32,19 +32,15 @@ std::int64_t counted_heap() {
 }  // namespace
 
 void audit_allocator_if_due(std::int64_t now_ns) {
-  if (now_ns < g_next_audit_ns || current_mode() != Mode::kGlibc ||
-      !g_segment->audit_wanted.load(std::memory_order_relaxed)) {
-    return;
-  }
+  if (now_ns < g_next_audit_ns || current_mode() != Mode::kGlibc) return;
   const std::int64_t counted = counted_heap();
   const struct mallinfo2 heap = mallinfo2();
-  // The two figures are comparable only if other threads changed little in between.
-  if (std::abs(counted_heap() - counted) <= 4096) {
-    g_segment->ring.push(
-        wire::Urgency::kOptional, wire::RecordKind::kAudit, 0,
-        wire::bytes_of(wire::AuditRecord{
-            .counted = counted, .in_use = static_cast<std::int64_t>(heap.uordblks + heap.hblkhd)}));
-  }
+  const wire::AuditRecord audit{.counted = counted,
+                                .in_use = static_cast<std::int64_t>(heap.uordblks + heap.hblkhd),
+                                .free = static_cast<std::int64_t>(heap.fordblks),
+                                .is_comparable = std::abs(counted_heap() - counted) <= 4096};
+  g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kAudit, 0,
+                       wire::bytes_of(audit));
   g_next_audit_ns = now_ns + std::max(kShortestPause, kTimeOverCost * (wire::now_ns() - now_ns));
 }
 

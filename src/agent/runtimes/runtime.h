@@ -28,8 +28,9 @@ struct Runtime {
   std::size_t (*walk)(std::span<ManagedFrame> frames);
   // Only for a frame that walk() has just returned.
   void (*describe)(const ManagedFrame& frame, FrameText& text);
-  // Called now and then, so that the runtime can finish attaching once it has started.
-  void (*poll)();
+  // Called now and then, so that the runtime can finish attaching once it has started, and
+  // arrange for a probe that the collector wants.
+  void (*poll)(bool at_step);
   // Brings the counts up to date with what the runtime holds free. Under the sampler's lock.
   void (*refresh)();
 };

@@ -91,6 +91,15 @@ bool retire_sample(const void* block) {
   return way < kWays && remove(bucket, way) != 0;
 }
 
+std::optional<LiveSample> find_sample(std::uintptr_t address) {
+  if (address == 0 || g_filter.at(address) == 0) return std::nullopt;
+  const Bucket& bucket = bucket_of(address);
+  const unsigned way = find_way(bucket, address);
+  const std::uint64_t payload = way < kWays ? bucket.payloads[way].load() : 0;
+  if (payload == 0 || !is_current(site_of(payload))) return std::nullopt;
+  return LiveSample{.slot = site_of(payload).slot, .weight_bytes = weight_of(payload)};
+}
+
 void retire_samples_below(std::uint64_t weight_bytes) {
   for (Bucket& bucket : g_buckets) {
     for (unsigned way = 0; way < kWays; ++way) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "agent/sampling/site_table.h"
 #include "agent/session.h"
@@ -15,6 +16,14 @@ void insert_sample(const void* block, SiteRef site, std::uint64_t weight_bytes);
 
 // Lock-free. Returns whether the block was sampled.
 [[gnu::noinline]] bool retire_sample(const void* block);
+
+struct LiveSample {
+  std::uint32_t slot;
+  std::uint64_t weight_bytes;
+};
+
+// Lock-free, and reads no memory at `address`, which may be any number.
+std::optional<LiveSample> find_sample(std::uintptr_t address);
 
 void retire_samples_below(std::uint64_t weight_bytes);
 

@@ -102,7 +102,7 @@ void record_block(const void* block, unsigned size_class, std::uint64_t weight_b
 void consider_block(const void* block, unsigned size_class, std::size_t size,
                     wire::ClassCell& cell) {
   const KeepErrno keep_errno;
-  if (g_runtime != nullptr) g_runtime->poll();
+  if (g_runtime != nullptr) g_runtime->poll(false);
   const wire::Phase phase = g_segment->phase.load(std::memory_order_relaxed);
   if (phase == wire::Phase::kStepping && !g_stepping.load(std::memory_order_relaxed))
     begin_stepping();
@@ -174,7 +174,9 @@ void begin_stepping() {
 
 void refresh_runtime() {
   const TryLock lock(g_capture_lock);
-  if (lock && g_runtime != nullptr) g_runtime->refresh();
+  if (!lock) return;
+  if (g_runtime != nullptr) g_runtime->refresh();
+  audit_allocator_if_due(wire::now_ns());
 }
 
 void wait_for_capture() {

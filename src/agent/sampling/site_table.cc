@@ -112,12 +112,15 @@ std::optional<SiteRef> capture_site(unsigned size_class) {
                  .generation = slot->generation.load()};
 }
 
+bool is_current(SiteRef site) {
+  return g_tables.slots[site.slot].generation.load() == site.generation;
+}
+
 void change_site(SiteRef site, std::int64_t bytes, int samples) {
-  Slot& slot = g_tables.slots[site.slot];
-  if (slot.generation.load() != site.generation) return;
+  if (!is_current(site)) return;
   send_release(wire::RecordKind::kSiteChange, site.slot, wire::bytes_of(bytes));
   // Release: pairs with capture_site(), so an empty slot's last change precedes its new meaning.
-  slot.samples.fetch_add(samples, std::memory_order_release);
+  g_tables.slots[site.slot].samples.fetch_add(samples, std::memory_order_release);
 }
 
 void reset_site_table() { wipe(g_tables); }

@@ -18,6 +18,9 @@ std::optional<SiteRef> capture_site(unsigned size_class);
 // Tells the collector that the site's live bytes changed, by `samples` more or fewer samples.
 void change_site(SiteRef site, std::int64_t bytes, int samples);
 
+// False once the slot has been given to another stack.
+bool is_current(SiteRef site);
+
 void reset_site_table();
 
 }  // namespace ebbline::agent

@@ -82,6 +82,8 @@ JobResult run_job(const JobOptions& options) {
   setup.run.command = fmt::format("{}", fmt::join(options.command, " "));
   setup.run.unix_time = std::time(nullptr);
   setup.run.step_regex = options.step_regex;
+  setup.run.allows_probes = options.allows_probes;
+  for (const std::string& pattern : options.ignored) setup.run.ignored += pattern + "\n";
   const std::string agent = find_agent();
   NewRecording recording(options.recording_path, options.overwrite);
 

@@ -13,6 +13,8 @@ struct JobOptions {
   bool overwrite = false;
   std::string step_regex;
   bool read_output = true;
+  bool allows_probes = true;
+  std::vector<std::string> ignored;
   std::function<void()> before_start;  // called once nothing more can be refused
 };
 

@@ -11,8 +11,7 @@
 namespace ebbline::agent::cuda {
 namespace {
 
-// After the accounts' numbers, which are the spaces of their pools' blocks.
-enum Space : std::uint16_t { kAddresses = 1000, kArrays, kPhysical, kMappings };
+enum Space : std::uint16_t { kAddresses = kDeviceAddresses, kArrays, kPhysical, kMappings };
 
 std::array<std::atomic<Handle>, kMostDevices> g_primary_contexts;
 

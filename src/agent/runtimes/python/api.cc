@@ -1,5 +1,6 @@
 #include "agent/runtimes/python/api.h"
 
+#include "agent/runtimes/python/layout.h"
 #include "agent/support.h"
 
 namespace ebbline::agent::python {
@@ -20,7 +21,22 @@ bool find_api() {
          look_up(RTLD_DEFAULT, "PyErr_ExceptionMatches", g_api.error_matches) &&
          look_up(RTLD_DEFAULT, "PyErr_Clear", g_api.clear_error) &&
          look_up(RTLD_DEFAULT, "Py_DecRef", g_api.release) &&
-         look_up(RTLD_DEFAULT, "PyExc_Exception", g_api.exception_type);
+         look_up(RTLD_DEFAULT, "PyExc_Exception", g_api.exception_type) &&
+         look_up(RTLD_DEFAULT, "PyObject_CallNoArgs", g_api.call) &&
+         look_up(RTLD_DEFAULT, "PyObject_IS_GC", g_api.is_container) &&
+         look_up(RTLD_DEFAULT, "PyObject_GC_IsTracked", g_api.is_tracked) &&
+         look_up(RTLD_DEFAULT, "PyObject_GC_Track", g_api.track) &&
+         look_up(RTLD_DEFAULT, "PyObject_GC_UnTrack", g_api.untrack) &&
+         look_up(RTLD_DEFAULT, "PyList_SetSlice", g_api.set_slice) &&
+         look_up(RTLD_DEFAULT, "PyList_Append", g_api.append) &&
+         look_up(RTLD_DEFAULT, "PyDict_Next", g_api.next_item) &&
+         look_up(RTLD_DEFAULT, "PyObject_GenericGetDict", g_api.instance_dict) &&
+         look_up(RTLD_DEFAULT, "PyBytes_FromStringAndSize", g_api.new_bytes);
+}
+
+std::span<Object*> items_of(const Object* list) {
+  return {load<Object**>(address_of(list) + kListItems),
+          load<std::size_t>(address_of(list) + kObjectSize)};
 }
 
 bool define(Object* globals, std::span<Method> methods) {

@@ -32,12 +32,24 @@ struct Api {
   void (*clear_error)();
   void (*release)(Object*);
   Object** exception_type;
+  Object* (*call)(Object*);
+  int (*is_container)(Object*);
+  int (*is_tracked)(Object*);
+  void (*track)(Object*);
+  void (*untrack)(Object*);
+  int (*set_slice)(Object*, long, long, Object*);
+  int (*append)(Object*, Object*);
+  int (*next_item)(Object*, long*, Object**, Object**);
+  Object* (*instance_dict)(Object*, void*);
+  Object* (*new_bytes)(const char*, long);
 };
 extern constinit Api g_api;  // NOLINT(bugprone-dynamic-static-initializers)
 
 bool find_api();
 
 inline Object* none() { return g_api.build_value(""); }
+
+std::span<Object*> items_of(const Object* list);
 
 // Puts the functions in the dictionary `globals`.
 bool define(Object* globals, std::span<Method> methods);

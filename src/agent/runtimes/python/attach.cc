@@ -6,6 +6,7 @@
 #include "agent/runtimes/python/api.h"
 #include "agent/runtimes/python/frames.h"
 #include "agent/runtimes/python/idle_tuples.h"
+#include "agent/runtimes/python/probes.h"
 #include "agent/runtimes/python/small_objects.h"
 #include "agent/sampling/sampler.h"
 #include "agent/session.h"
@@ -40,7 +41,7 @@ Object* mark_optimizer_steps(Object* /*module*/, Object* arguments) {
   long count = 0;
   if (g_api.parse(arguments, "l", &count) == 0) return nullptr;
   mark_steps(wire::StepSource::kOptimizer, count);
-  return none();
+  return probe_if_wanted() == 0 ? none() : nullptr;
 }
 
 Object* stop_reading_frames(Object* /*module*/, Object* /*arguments*/) {
@@ -83,12 +84,13 @@ int run_glue(void* /*unused*/) {
   rehook_small_objects();
   find_idle_tuples(g_minor_version);
   allow_frame_reads(true);
-  Object* globals =
-      g_api.build_value("{sssOsi}", "__name__", "ebbline.glue", "__builtins__", g_api.builtins(),
-                        "line_buffer_output", static_cast<int>(g_line_buffer_output));
-  Object* code = globals != nullptr && define(globals, g_methods)
-                     ? g_api.compile(kGlueSource, "<ebbline>", kFileInput)
-                     : nullptr;
+  Object* globals = g_api.build_value(
+      "{sssOsiss}", "__name__", "ebbline.glue", "__builtins__", g_api.builtins(),
+      "line_buffer_output", static_cast<int>(g_line_buffer_output), "probe_source", kProbeSource);
+  Object* code =
+      globals != nullptr && define(globals, g_methods) && define(globals, probe_methods())
+          ? g_api.compile(kGlueSource, "<ebbline>", kFileInput)
+          : nullptr;
   Object* result = code != nullptr ? g_api.evaluate(code, globals, globals) : nullptr;
   for (Object* object : {result, code, globals}) g_api.release(object);
   if (result != nullptr) return 0;
@@ -99,7 +101,8 @@ int run_glue(void* /*unused*/) {
   return 0;
 }
 
-void poll() {
+void poll(bool at_step) {
+  request_probe_if_wanted(at_step);
   if (g_glue_requested.load(std::memory_order_relaxed) || g_api.is_initialized() == 0 ||
       g_api.this_thread_state() == nullptr || g_glue_requested.exchange(true)) {
     return;

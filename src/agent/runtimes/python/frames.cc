@@ -149,6 +149,14 @@ std::size_t walk_frames(std::span<ManagedFrame> frames) {
   return count;
 }
 
+void* read_local(const void* frame_object, std::size_t index) {
+  if (g_layout.frame_locals < 0) return nullptr;
+  const std::uintptr_t object = address_of(frame_object);
+  const std::uintptr_t frame =
+      g_layout.minor_version == 10 ? object : field(object, kFrameObjectFrame);
+  return load<void*>(frame + g_layout.frame_locals + (index * sizeof(void*)));
+}
+
 void describe_frame(const ManagedFrame& frame, FrameText& text) {
   const std::uintptr_t table = field(frame.code, g_layout.code_line_table);
   const std::span entries(reinterpret_cast<const std::uint8_t*>(table + kBytesContent),

@@ -15,6 +15,10 @@ void allow_frame_reads(bool allowed);
 bool interpreter_is_readable();
 
 std::size_t walk_frames(std::span<ManagedFrame> frames);
+
+// A borrowed reference to a local variable of a frame object, or null. Only up to 3.12.
+void* read_local(const void* frame_object, std::size_t index);
+
 void describe_frame(const ManagedFrame& frame, FrameText& text);
 
 }  // namespace ebbline::agent::python

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     # The agent puts these among the globals.
     line_buffer_output = True
+    probe_source = ""
 
     def mark_steps(count: int) -> None: ...
     def stop_reading_frames() -> None: ...
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     def note_alloc(pool: int, block: int, size: int) -> None: ...
     def note_free(pool: int, block: int) -> None: ...
     def note_failure(pool: int, size: int) -> None: ...
+    def set_probe(function: Callable[[], None]) -> None: ...
+    def time_collection(phase: str, details: object) -> None: ...
 
 
 # How many steps another optimizer must take in a row before it is the one that counts.
@@ -115,14 +118,45 @@ class ImportWatcher:
         """There are none."""
 
 
-def stop_before_shutdown() -> None:
+def load_builtin(name: str) -> "Any":
     namespace: Any = type(sys.implementation)
-    atexit = _imp.create_builtin(namespace(name="atexit"))
-    _imp.exec_builtin(atexit)
-    atexit.register(stop_reading_frames)
+    module = _imp.create_builtin(namespace(name=name))
+    _imp.exec_builtin(module)
+    return module
 
 
-stop_before_shutdown()
+probe_globals: "dict[str, Any]" = {}
+
+
+def run_probe() -> None:
+    # torch.compile may be tracing this thread, and must not take our frames for the job's.
+    compiler = getattr(sys.modules.get("torch._C._dynamo.eval_frame"), "set_eval_frame", None)
+    tracer = compiler(None) if compiler else None
+    try:
+        if "probe" not in probe_globals:
+            probe_globals.update(globals())
+            exec(compile(probe_source, "<ebbline>", "exec"), probe_globals)
+        probe_globals["probe"]()
+    except Exception as error:
+        if is_the_jobs(error):
+            raise
+    finally:
+        if compiler:
+            compiler(tracer)
+
+
+def is_the_jobs(error: Exception) -> bool:
+    """One of the job's signal handlers may run, and raise, between two of our instructions."""
+    trace = error.__traceback__
+    while trace is not None and trace.tb_frame.f_code.co_filename == "<ebbline>":
+        trace = trace.tb_next
+    return trace is not None
+
+
+gc = load_builtin("gc")
+gc.callbacks.append(time_collection)
+set_probe(run_probe)
+load_builtin("atexit").register(stop_reading_frames)
 # A new list, because the import that we interrupt may be iterating over the old one.
 sys.meta_path = [ImportWatcher(), *sys.meta_path]
 if line_buffer_output and hasattr(sys.stdout, "reconfigure"):

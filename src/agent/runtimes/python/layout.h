@@ -26,18 +26,25 @@ struct Layout {
   std::int16_t code_bytecode;
   std::int16_t ascii_text;
   std::int16_t compact_text;
+  std::int16_t frame_locals;  // from 3.13, locals can be read without copying them
 };
 
 inline constexpr std::array<Layout, 5> kLayouts = {{
-    {10, 24, 48, -1, 8, 24, 32, 96, -1, -1, 104, 112, 40, 120, -1, 48, 72},
-    {11, -1, 56, 8, 16, 48, 32, 56, 69, 68, 112, 120, 72, 136, 184, 48, 72},
-    {12, -1, 56, 0, 8, 8, 0, 56, 70, -1, 112, 120, 68, 136, 192, 40, 56},
-    {13, 72, -1, -1, -1, 8, 0, 56, 70, -1, 112, 120, 68, 136, 200, 40, 56},
-    {14, 72, -1, -1, -1, 8, 0, 56, 74, -1, 112, 120, 68, 136, 208, 40, 56},
+    {10, 24, 48, -1, 8, 24, 32, 96, -1, -1, 104, 112, 40, 120, -1, 48, 72, 352},
+    {11, -1, 56, 8, 16, 48, 32, 56, 69, 68, 112, 120, 72, 136, 184, 48, 72, 72},
+    {12, -1, 56, 0, 8, 8, 0, 56, 70, -1, 112, 120, 68, 136, 192, 40, 56, 72},
+    {13, 72, -1, -1, -1, 8, 0, 56, 70, -1, 112, 120, 68, 136, 200, 40, 56, -1},
+    {14, 72, -1, -1, -1, 8, 0, 56, 74, -1, 112, 120, 68, 136, 208, 40, 56, -1},
 }};
 
 inline constexpr int kObjectType = 8;
 inline constexpr int kObjectSize = 16;
+inline constexpr int kListItems = 24;
+inline constexpr int kTypeBasicSize = 32;
+inline constexpr int kTypeItemSize = 40;
+inline constexpr int kTypeFlags = 168;
+inline constexpr int kTypeTraverse = 184;
+inline constexpr int kFrameObjectFrame = 24;  // from 3.11
 inline constexpr int kBytesContent = 32;
 inline constexpr int kStringState = 32;
 // From 3.12, a frame with this owner or a higher one lives on the C stack and marks a call from C.

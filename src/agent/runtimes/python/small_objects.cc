@@ -125,13 +125,17 @@ void* allocate_arena(void* context, std::size_t size) {
     const KeepErrno keep_errno;
     g_has_arenas.store(true, std::memory_order_relaxed);
     mark_pools(arena, true);
+    if (watching()) g_segment->arena_bytes.fetch_add(kArenaSize, std::memory_order_relaxed);
   }
   return arena;
 }
 
 void free_arena(void* context, void* arena, std::size_t size) {
   const InsideAllocator inside;
-  if (arena != nullptr && size == kArenaSize) mark_pools(arena, false);
+  if (arena != nullptr && size == kArenaSize) {
+    mark_pools(arena, false);
+    if (watching()) g_segment->arena_bytes.fetch_sub(kArenaSize, std::memory_order_relaxed);
+  }
   g_next_arenas.free(context, arena, size);
 }
 

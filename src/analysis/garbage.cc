@@ -1,0 +1,161 @@
+// `garbage`: memory rises, and a collection frees it.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "analysis/cause.h"
+#include "analysis/probes.h"
+#include "model/units.h"
+
+namespace ebbline::analysis {
+namespace {
+
+using model::format_bytes;
+
+constexpr double kLeastGarbage = 8 * model::kKiB;
+constexpr std::size_t kFewestRises = 3;
+
+// What one collection freed of what had piled up before it.
+struct Tooth {
+  const model::Probe* probe;
+  Span span;
+  std::vector<unsigned> classes;
+  double bytes = 0;
+  double blocks = 0;
+};
+
+double fall_in(const model::Probe& probe, model::Gauge gauge) {
+  const auto change = std::ranges::find(probe.changes, gauge, &model::Change::gauge);
+  return change != probe.changes.end() ? -static_cast<double>(change->amount) : 0;
+}
+
+// The first collection also frees what the set-up left, so only what rose step by step counts.
+Tooth measure_tooth(const History& history, const std::vector<unsigned>& classes,
+                    const model::Probe& probe, std::size_t first) {
+  const std::size_t last = history.index_after(probe.time) - 1;
+  Tooth tooth{.probe = &probe, .span = {last, last}};
+  double largest = 0;
+  for (const unsigned size_class : classes) {
+    const double fall = fall_in(probe, model::bytes_gauge(size_class));
+    if (fall <= 0 || first >= last) continue;
+    const Series series = history.bytes(size_class);
+    std::size_t low = last;
+    for (std::size_t index = last; index-- > first;)
+      low = series[index] < series[low] ? index : low;
+    std::size_t rises = 0;
+    for (std::size_t index = low; index < last; ++index)
+      rises += static_cast<std::size_t>(series[index + 1] > series[index]);
+    if (rises < kFewestRises) continue;
+    const double bytes = std::min(fall, series[last] - series[low]);
+    tooth.classes.push_back(size_class);
+    tooth.bytes += bytes;
+    tooth.blocks += fall_in(probe, model::blocks_gauge(size_class)) * bytes / fall;
+    if (bytes > std::exchange(largest, std::max(largest, bytes))) tooth.span.first = low;
+  }
+  return tooth;
+}
+
+// The highest that the pile got, with what our own collections freed put back on it.
+double highest_pile(const History& history, const Series& series, const std::vector<Tooth>& teeth) {
+  double pile = 0;
+  double highest = 0;
+  double lowest = series[teeth[0].span.first];
+  for (std::size_t index = teeth[0].span.first + 1; index < series.size(); ++index) {
+    const double change = series[index] - series[index - 1];
+    const bool is_ours = std::ranges::any_of(
+        history.process().probes,
+        [&](const model::Probe& probe) { return history.index_after(probe.time) == index; });
+    // One of the job's own collections would have freed what we did, too.
+    if (!is_ours)
+      pile = change < -(series[index - 1] - lowest) / 2
+                 ? series[index] - std::min(lowest, series[index])
+                 : std::max(pile + change, 0.0);
+    lowest = std::min(lowest, series[index]);
+    highest = std::max(highest, pile);
+  }
+  return highest;
+}
+
+// The lines whose sampled blocks the collections freed. The largest gets the blame.
+void blame_lines(const History& history, const std::vector<Tooth>& teeth, Culprit& culprit) {
+  std::map<std::string, std::pair<double, model::Id>> lines;
+  for (const Tooth& tooth : teeth) {
+    for (const auto [gauge, amount] : tooth.probe->changes) {
+      const auto site = history.recording().sites.find(gauge - model::kFirstSiteGauge);
+      if (gauge < model::kFirstSiteGauge || site == history.recording().sites.end() ||
+          std::ranges::count(tooth.classes, site->second.size_class) == 0)
+        continue;
+      const std::string key = blame_site(history.recording(), history.process(), site->first).key;
+      lines.try_emplace(key, 0, site->first).first->second.first -= static_cast<double>(amount);
+      culprit.keys.insert(key);
+    }
+  }
+  const auto largest =
+      std::ranges::max_element(lines, {}, [](const auto& line) { return line.second.first; });
+  if (largest != lines.end())
+    culprit.blame = blame_site(history.recording(), history.process(), largest->second.second);
+}
+
+void find_in(const History& history, const std::vector<unsigned>& classes,
+             std::optional<unsigned> account, Results& results) {
+  std::vector<Tooth> teeth;
+  std::size_t first = 0;
+  for (const model::Probe* probe : collections_in(history)) {
+    Tooth tooth = measure_tooth(history, classes, *probe,
+                                std::exchange(first, history.index_after(probe->time)));
+    if (probe->objects > 0 && tooth.bytes >= kLeastGarbage) teeth.push_back(std::move(tooth));
+  }
+  // Garbage that only the first of several collections found was warm-up.
+  if (teeth.empty() ||
+      (collections_in(history).size() > 1 && teeth.back().probe == collections_in(history)[0]))
+    return;
+
+  const Tooth& largest = *std::ranges::max_element(teeth, {}, &Tooth::bytes);
+  const auto steps_of = [&](const Tooth& tooth) {
+    return history.step(tooth.span.last) - history.step(tooth.span.first);
+  };
+  Series rates;
+  for (const Tooth& tooth : teeth) rates.push_back(tooth.bytes / steps_of(tooth));
+  const double rate = largest.bytes / steps_of(largest);
+  Culprit culprit{.growth = {.rate = rate,
+                             .lowest_rate = std::ranges::min(rates),
+                             .highest_rate = std::ranges::max(rates),
+                             .whole = {teeth[0].span.first, history.size() - 1},
+                             .measured = largest.span},
+                  .blocks_per_step = largest.blocks / steps_of(largest),
+                  .series = history.zeroes()};
+  for (const unsigned size_class : largest.classes)
+    add_to(culprit.series, history.bytes(size_class));
+  blame_lines(history, teeth, culprit);
+
+  Observation observation = account ? observe(history, culprit, model::Cause::kGarbage, *account)
+                                    : observe(history, culprit, model::Cause::kGarbage);
+  model::Finding& finding = observation.finding;
+  finding.bytes = highest_pile(history, culprit.series, teeth);
+  finding.evidence.push_back(
+      fmt::format("a full garbage collection at {} {} freed {} of it", history.unit(),
+                  model::format_count(std::llround(history.step(largest.span.last))),
+                  format_bytes(largest.bytes)));
+  if (!teeth.back().probe->types.empty())
+    finding.evidence.push_back("the garbage is made of " + teeth.back().probe->types);
+  finding.evidence.push_back(fmt::format(
+      "it piled up to {}, counting what ebbline's collections freed", format_bytes(finding.bytes)));
+  if (is_problem_waste(finding.bytes, peak_of(history.process(), finding.memory)))
+    finding.severity = model::Severity::kProblem;
+  results.observations.push_back(std::move(observation));
+}
+
+}  // namespace
+
+void find_garbage(const History& history, Results& results) {
+  std::vector<unsigned> host(model::kSizeClasses);
+  std::iota(host.begin(), host.end(), 0);
+  find_in(history, host, std::nullopt, results);
+  for (const auto& [number, account] : history.process().accounts) {
+    if (account.holds_bytes()) find_in(history, {model::used_class(number)}, number, results);
+  }
+}
+
+}  // namespace ebbline::analysis

@@ -1,0 +1,184 @@
+#include "analysis/probes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/units.h"
+
+namespace ebbline::analysis {
+namespace {
+
+using model::format_count;
+using Outcome = model::Probe::Outcome;
+
+// Growth this much slower than the garbage, in blocks that fall with it, is the rest of its
+// objects.
+constexpr double kLesserShare = 0.2;
+
+const char* why_not_collected(const History& history) {
+  const model::Process& process = history.process();
+  if (!history.recording().run.allows_probes) return "probes were turned off";
+  if (process.is_forked) return "it is never done in a forked process";
+  if (!process.can_be_probed) return "ebbline knows of no garbage collector in this process";
+  switch (process.probes.empty() ? Outcome::kCollected : process.probes.back().outcome) {
+    case Outcome::kCollectorOff: return "the job has turned its collector off";
+    case Outcome::kTooSlow: return "it would have taken too long";
+    case Outcome::kTraced: return "a debugger or a coverage tool is tracing the job";
+    default: return "the growth was too slight, or the job too short";
+  }
+}
+
+// How fast the series rose from just after one collection to just after the last.
+std::optional<double> rate_between_collections(const History& history, const Series& series) {
+  const auto collections = collections_in(history);
+  if (collections.size() < 3) return std::nullopt;
+  const std::size_t first = history.index_after(collections[1]->time);
+  const std::size_t last = history.index_after(collections.back()->time);
+  if (last >= history.size() || last <= first) return std::nullopt;
+  return (series[last] - series[first]) / (history.step(last) - history.step(first));
+}
+
+struct Candidate {
+  const model::Holder* holder = nullptr;
+  double bytes = 0;
+  double array_bytes = 0;
+  bool is_opaque = false;
+};
+
+// The holders of blocks from the finding's own lines. A container beside them has none.
+std::vector<Candidate> find_candidates(const History& history, const Observation& observation) {
+  std::map<std::string, Candidate> by_path;
+  for (const model::Holder& holder : history.process().holders) {
+    const bool is_related =
+        holder.site ? observation.keys.contains(
+                          blame_site(history.recording(), history.process(), *holder.site).key)
+                    : observation.keeps_graph;
+    if (!is_related) continue;
+    Candidate& candidate = by_path[holder.path];
+    candidate = {
+        .holder = &holder,
+        .bytes = candidate.bytes + static_cast<double>(holder.bytes),
+        .array_bytes = std::max(candidate.array_bytes, static_cast<double>(holder.array_bytes)),
+        .is_opaque = candidate.is_opaque || holder.is_opaque};
+  }
+  std::vector<Candidate> candidates;
+  candidates.reserve(by_path.size());
+  for (const auto& [path, candidate] : by_path) candidates.push_back(candidate);
+  return candidates;
+}
+
+std::string describe_gain(double per_step, std::string_view unit) {
+  if (per_step <= 0) return {};
+  if (per_step < 0.67)
+    return fmt::format(", 1 more every {}", format_count(std::llround(1 / per_step), unit));
+  return fmt::format(", {} more each {}", format_count(std::llround(per_step)), unit);
+}
+
+}  // namespace
+
+std::vector<const model::Probe*> collections_in(const History& history) {
+  std::vector<const model::Probe*> collections;
+  for (const model::Probe& probe : history.process().probes) {
+    if (probe.outcome == Outcome::kCollected && history.index_after(probe.time) > 0)
+      collections.push_back(&probe);
+  }
+  return collections;
+}
+
+bool survives_collection(const History& history, const Results& results, const std::string& memory,
+                         Culprit& culprit) {
+  for (const Observation& garbage : results.observations) {
+    if (garbage.finding.cause != model::Cause::kGarbage ||
+        garbage.finding.bytes_per_step < kLesserShare * culprit.growth.rate)
+      continue;
+    const bool shares_line = culprit.blame && garbage.keys.contains(culprit.blame->key);
+    const bool is_lesser =
+        garbage.finding.memory == memory &&
+        (!culprit.blame || culprit.growth.rate < kLesserShare * garbage.finding.bytes_per_step);
+    const auto surviving = rate_between_collections(history, culprit.series);
+    if (!shares_line &&
+        !(is_lesser && (surviving ? *surviving < culprit.growth.rate / 2 : !culprit.blame)))
+      continue;
+    if (surviving.value_or(0) <
+        kLesserShare * std::max(culprit.growth.rate, garbage.finding.bytes_per_step))
+      return false;
+    culprit.growth.rate = culprit.growth.latest_rate = *surviving;
+    culprit.growth.lowest_rate = culprit.growth.highest_rate = *surviving;
+  }
+  return true;
+}
+
+void add_collection_evidence(const History& history, Span span, model::Finding& finding) {
+  const auto collections = collections_in(history);
+  if (collections.empty() || history.index_after(collections.back()->time) <= span.first + 2) {
+    finding.evidence.push_back(
+        fmt::format("not checked by a garbage collection: {}", why_not_collected(history)));
+    return;
+  }
+  finding.evidence.push_back(
+      fmt::format("a full garbage collection at {} {} did not free it", history.unit(),
+                  format_count(std::llround(history.step_at(collections.back()->time)))));
+}
+
+void find_holder(const History& history, Observation& observation) {
+  model::Finding& finding = observation.finding;
+  const std::vector<Candidate> candidates = find_candidates(history, observation);
+  if (candidates.empty()) return;
+  const model::Microseconds time = candidates[0].holder->time;
+  const model::Microseconds earlier = candidates[0].holder->earlier_time;
+  const double steps_between = earlier > 0 ? history.step_at(time) - history.step_at(earlier) : 0;
+  const double steps_grown =
+      std::min(history.step_at(time), static_cast<double>(finding.until_step)) -
+      static_cast<double>(finding.since_step);
+  const double grown = finding.bytes_per_step * steps_grown;
+  // One step's graph, such as the current loss has, is no holder.
+  const auto holds_graph = [&](const model::Holder& holder) {
+    return observation.keeps_graph &&
+           (earlier > 0 ? holder.nodes_gained > 0 : holder.items > 1 && holder.nodes > 0);
+  };
+  const auto is_convincing = [&](const Candidate& candidate) {
+    const model::Holder& holder = *candidate.holder;
+    const bool piles_up = earlier > 0 && finding.cause == model::Cause::kLeak
+                              ? holder.items_gained > 0
+                              : holder.items > 1;
+    return holds_graph(holder) ||
+           (piles_up && (candidate.is_opaque || candidate.bytes >= 0.1 * grown)) ||
+           candidate.bytes >= 0.4 * grown;
+  };
+  const auto best = std::ranges::max_element(candidates, {}, [&](const Candidate& candidate) {
+    return std::tuple(is_convincing(candidate), holds_graph(*candidate.holder), candidate.bytes,
+                      candidate.holder->nodes);
+  });
+  if (steps_grown < 3 || !is_convincing(*best)) return;
+
+  const model::Holder& holder = *best->holder;
+  const double items_per_step = steps_between > 0
+                                    ? static_cast<double>(holder.items_gained) / steps_between
+                                    : static_cast<double>(holder.items) / steps_grown;
+  finding.holder = holder.name;
+  finding.holder_path = holder.path;
+  finding.holder_state = holder.type;
+  if (holder.items >= 0)
+    finding.holder_state +=
+        ", " + format_count(holder.items, "item") +
+        (steps_between > 0 ? describe_gain(items_per_step, history.unit()) : "");
+  if (observation.keeps_graph && holder.nodes > 0)
+    finding.holder_state += ", with an autograd graph of " + format_count(holder.nodes, "node");
+  finding.holder_state +=
+      fmt::format(", at {} {}", history.unit(), format_count(std::llround(history.step_at(time))));
+  const double item_bytes = items_per_step > 0 ? finding.bytes_per_step / items_per_step : 0;
+  if (observation.keeps_graph || best->array_bytes <= 0 || best->bytes < 0.4 * grown ||
+      finding.count_per_step.value_or(0) > 12 * items_per_step ||
+      item_bytes < std::max(8 * best->array_bytes, 8 * model::kKiB)) {
+    return;
+  }
+  observation.pins_storage = true;
+  finding.evidence.insert(
+      finding.evidence.begin(),
+      fmt::format("each item is a view of {}, and keeps {} alive",
+                  model::format_bytes(best->array_bytes), model::format_bytes(item_bytes)));
+}
+
+}  // namespace ebbline::analysis

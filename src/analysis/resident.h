@@ -1,0 +1,28 @@
+// Resident host memory that no live block explains, and how much of it the allocators hold free.
+#pragma once
+
+#include <optional>
+
+#include "analysis/attribution.h"
+
+namespace ebbline::analysis {
+
+struct Surplus {
+  Culprit culprit;
+  double rise = 0;
+  std::optional<double> malloc_rise;  // empty if malloc could not be asked in that time
+  double arena_rise = 0;
+
+  [[nodiscard]] bool is_free_space() const {
+    return malloc_rise.value_or(0) + arena_rise >= rise / 2;
+  }
+};
+
+// Empty unless it grows to the end, and by more than resident memory wanders.
+std::optional<Surplus> find_surplus(const History& history);
+
+// Growth in a series that the collector reads now and then, and that holds still in between.
+std::optional<Growth> find_polled_growth(const History& history, const Series& series,
+                                         double unit = 1);
+
+}  // namespace ebbline::analysis

@@ -1,0 +1,139 @@
+// `slowdown`: step time rises steadily.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "analysis/cause.h"
+#include "model/units.h"
+
+namespace ebbline::analysis {
+namespace {
+
+constexpr std::size_t kWarmUpPoints = 2;
+constexpr std::size_t kFewestInWindow = 4;
+constexpr double kShortestSeconds = 1;
+constexpr double kProblemRatio = 1.5;
+
+struct Window {
+  double seconds = 0;  // of a usual step, less its wait for a processor
+  double collecting = 0;
+  double retries = 0;
+};
+
+std::vector<Window> measure_windows(const History& history) {
+  const std::size_t intervals = history.size() - std::min(history.size(), kWarmUpPoints + 1);
+  const std::size_t count = std::clamp<std::size_t>(intervals / 6, 6, 10);
+  if (intervals < count * kFewestInWindow) return {};
+  const Series waiting = history.gauge(model::kWaitingGauge);
+  const Series collecting = history.gauge(model::kCollectingGauge);
+  const Series retries = history.gauge(model::kRefusalsGauge);
+  // Old points are merged, so windows are cut by steps.
+  const double start = history.step(kWarmUpPoints);
+  const double width = (history.step(history.size() - 1) - start) / static_cast<double>(count);
+  std::vector<Window> windows;
+  for (std::size_t first = kWarmUpPoints, last = first; windows.size() < count; first = last) {
+    Series times;
+    for (;
+         last + 1 < history.size() &&
+         history.step(last + 1) <= start + (width * static_cast<double>(windows.size() + 1)) + 1e-6;
+         ++last) {
+      times.push_back((history.seconds(last + 1) - history.seconds(last)) /
+                      (history.step(last + 1) - history.step(last)));
+    }
+    if (times.size() < 2) return {};
+    const double steps = history.step(last) - history.step(first);
+    const double elapsed = history.seconds(last) - history.seconds(first);
+    const double waited =
+        std::clamp((waiting[last] - waiting[first]) / model::kSecond / elapsed, 0.0, 0.95);
+    const double collected = (collecting[last] - collecting[first]) / model::kSecond / steps;
+    // Collections come in a few long steps, which a median passes over.
+    const double mean = elapsed / steps;
+    const double usual = std::min(median(times) + collected, mean);
+    windows.push_back({.seconds = std::min(usual, mean * (1 - waited)),
+                       .collecting = collected,
+                       .retries = (retries[last] - retries[first]) / steps});
+  }
+  return windows;
+}
+
+// A busy neighbour comes and goes, or makes one jump. It does not make nearly every window slower.
+bool rises_steadily(const std::vector<Window>& windows) {
+  const double total = windows.back().seconds - windows.front().seconds;
+  std::size_t pauses = 0;
+  for (std::size_t index = 1; index < windows.size(); ++index) {
+    const double change = windows[index].seconds - windows[index - 1].seconds;
+    if (change > 0.6 * total || change < -0.15 * total) return false;
+    pauses += static_cast<std::size_t>(change < 0.02 * total);
+  }
+  return windows.back().seconds >= kProblemRatio * windows.front().seconds &&
+         3 * pauses <= windows.size() - 1;
+}
+
+std::string format_time(double seconds) {
+  return seconds >= 1 ? fmt::format("{:.3g} s", seconds) : fmt::format("{:.3g} ms", seconds * 1000);
+}
+
+const Observation* find_largest_growth(const Results& results) {
+  const Observation* largest = nullptr;
+  for (const Observation& other : results.observations) {
+    const model::Cause cause = other.finding.cause;
+    if (cause != model::Cause::kLeak && cause != model::Cause::kGarbage &&
+        cause != model::Cause::kHandles && cause != model::Cause::kSpill)
+      continue;
+    if (largest == nullptr || other.finding.bytes_per_step > largest->finding.bytes_per_step)
+      largest = &other;
+  }
+  return largest;
+}
+
+}  // namespace
+
+void find_slowdown(const History& history, Results& results) {
+  if (history.clock().source == model::StepSource::kSeconds ||
+      history.seconds(history.size() - 1) - history.seconds(0) < kShortestSeconds)
+    return;
+  const std::vector<Window> windows = measure_windows(history);
+  if (windows.empty() || !rises_steadily(windows)) return;
+  const Window& first = windows.front();
+  const Window& last = windows.back();
+  Observation observation;
+  observation.process = &history.process();
+  model::Finding& finding = observation.finding;
+  finding = {.cause = model::Cause::kSlowdown,
+             .severity = model::Severity::kProblem,
+             .pids = {history.process().pid},
+             .has_rate = false,
+             .since_step = std::llround(history.step(kWarmUpPoints))};
+  finding.claim = fmt::format("a step takes {:.1f} times as long as at first: {}, from {}",
+                              last.seconds / first.seconds, format_time(last.seconds),
+                              format_time(first.seconds));
+  for (const Window& window : windows) finding.trend.push_back(window.seconds);
+
+  const Observation* growth = find_largest_growth(results);
+  if (growth != nullptr) {
+    finding.memory = growth->finding.memory;
+    finding.site = growth->finding.site;
+    finding.evidence.push_back(fmt::format(
+        "it rises along with {} memory{}", finding.memory,
+        growth->finding.holder.empty() ? "" : ", which " + growth->finding.holder + " keeps"));
+  } else {
+    finding.evidence.emplace_back("no memory grows with it");
+  }
+  if (history.process().can_be_probed) {
+    finding.evidence.push_back(
+        fmt::format("the job's garbage collections took {} a step at first, and {} at last",
+                    format_time(first.collecting), format_time(last.collecting)));
+  }
+  if (last.retries > 0 || growth == nullptr) {
+    finding.evidence.push_back(
+        fmt::format("devices refused {:.3g} allocations a step at first, and {:.3g} at last",
+                    first.retries, last.retries));
+  }
+  observation.follows_growth = growth != nullptr;
+  observation.follows_collections =
+      last.collecting - first.collecting >= (last.seconds - first.seconds) / 3;
+  observation.follows_retries = last.retries > first.retries;
+  results.observations.push_back(std::move(observation));
+}
+
+}  // namespace ebbline::analysis

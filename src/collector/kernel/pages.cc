@@ -1,0 +1,105 @@
+#include "collector/kernel/pages.h"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+namespace ebbline::collector {
+namespace {
+
+constexpr std::int64_t kKiB = 1024;
+constexpr std::int64_t kMiB = 1024 * kKiB;
+constexpr std::size_t kLargestMaps = 64 * kMiB;
+constexpr std::size_t kMostRegions = 4;
+
+// Anonymous resident bytes, by the name of the mapping.
+std::map<std::string, std::int64_t> anonymous_by_name(const std::string& smaps) {
+  std::map<std::string, std::int64_t> regions;
+  std::istringstream lines(smaps);
+  std::string name;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find('-') < line.find(' ')) {
+      const std::size_t start = line.find_first_of("/[");
+      name = start != std::string::npos ? line.substr(start) : "unnamed anonymous mappings";
+    } else if (line.starts_with("Anonymous:")) {
+      regions[name] += field(line, "Anonymous:") * kKiB;
+    }
+  }
+  return regions;
+}
+
+}  // namespace
+
+Pages::Pages(int pid, bool is_forked)
+    : folder_(fmt::format("/proc/{}/", pid)),
+      is_forked_(is_forked),
+      sizes_(open_to_read(folder_ + "statm")),
+      schedule_(open_to_read(folder_ + "schedstat")) {}
+
+void Pages::read(model::Microseconds age, std::size_t processes, const Gauges& gauges,
+                 const SetGauge& set) {
+  std::string text = read_text(sizes_, 128);
+  char* rest = text.data();
+  if (std::strtoll(rest, &rest, 10) <= 0) return;
+  const std::int64_t resident = std::strtoll(rest, &rest, 10) * getpagesize();
+  const std::int64_t of_files = std::strtoll(rest, &rest, 10) * getpagesize();
+  set(model::kResidentGauge, resident - of_files);
+  set(model::kFileGauge, of_files);
+  text = read_text(schedule_, 128);
+  std::strtoll(text.data(), &rest, 10);
+  set(model::kWaitingGauge, std::strtoll(rest, &rest, 10) / 1000);
+  if (processes > 1) {
+    read_sharing(age, processes, gauges, set);
+  } else {
+    set(model::kProportionalGauge, 0);
+  }
+
+  // The mappings are read only when unexplained memory reaches a new mark.
+  const std::int64_t unexplained = resident - of_files - live_on_host(gauges);
+  if (!unexplained_mark_) unexplained_mark_ = unexplained + (16 * kMiB);
+  if (unexplained < *unexplained_mark_) return;
+  regions_pace_.run(age, [&] {
+    unexplained_mark_ = unexplained + std::max(8 * kMiB, unexplained / 8);
+    read_regions();
+    return 200;
+  });
+}
+
+// This walks the page tables, so it is done often only while a forked child is copying pages.
+void Pages::read_sharing(model::Microseconds age, std::size_t processes, const Gauges& gauges,
+                         const SetGauge& set) {
+  sharing_pace_.run(age, [&] {
+    const std::string totals = read_text(folder_ + "smaps_rollup");
+    const std::int64_t copied = kKiB * (field(totals, "Private_Dirty:") -
+                                        field(totals, "Anonymous:") - field(totals, "Pss_Shmem:"));
+    const bool is_copying = is_forked_ && std::abs(copied - gauges[model::kCopiedGauge]) >= kMiB;
+    if (!totals.empty()) {
+      set(model::kProportionalGauge, kKiB * field(totals, "Pss:"));
+      if (is_forked_) set(model::kCopiedGauge, copied);
+    }
+    return static_cast<std::int64_t>(processes) * (is_copying ? 10 : 100);
+  });
+}
+
+void Pages::read_regions() {
+  const auto regions = anonymous_by_name(read_text(folder_ + "smaps", kLargestMaps));
+  if (regions.empty()) return;
+  if (!first_regions_) first_regions_ = regions;
+  std::vector<model::Region> risen;
+  for (const auto& [name, bytes] : regions) {
+    const std::int64_t rise =
+        bytes - (first_regions_->contains(name) ? first_regions_->at(name) : 0);
+    if (rise >= kMiB) risen.push_back({.name = name, .rise = rise});
+  }
+  std::ranges::sort(risen, std::greater(), &model::Region::rise);
+  risen.resize(std::min(risen.size(), kMostRegions));
+  new_regions_ = std::move(risen);
+}
+
+bool Pages::hand_over(model::Process& process) {
+  if (!new_regions_) return false;
+  process.regions = *std::exchange(new_regions_, std::nullopt);
+  return true;
+}
+
+}  // namespace ebbline::collector

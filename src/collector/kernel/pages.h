@@ -1,0 +1,42 @@
+// Reads what the kernel says of one process's pages, and of its wait for a processor.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "collector/kernel/proc_text.h"
+#include "collector/snapshots.h"
+
+namespace ebbline::collector {
+
+class Pages {
+ public:
+  using SetGauge = std::function<void(model::Gauge, std::int64_t)>;
+
+  Pages(int pid, bool is_forked);
+
+  // `gauges` are those of the last measurement.
+  void read(model::Microseconds age, std::size_t processes, const Gauges& gauges,
+            const SetGauge& set);
+  // Returns whether there were new regions.
+  bool hand_over(model::Process& process);
+
+ private:
+  void read_sharing(model::Microseconds age, std::size_t processes, const Gauges& gauges,
+                    const SetGauge& set);
+  void read_regions();
+
+  std::string folder_;
+  bool is_forked_;
+  Descriptor sizes_;
+  Descriptor schedule_;
+  Pace sharing_pace_;
+  Pace regions_pace_;
+  std::optional<std::int64_t> unexplained_mark_;
+  std::optional<std::map<std::string, std::int64_t>> first_regions_;
+  std::optional<std::vector<model::Region>> new_regions_;
+};
+
+}  // namespace ebbline::collector
