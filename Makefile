@@ -7,7 +7,7 @@ ARCHITECTURE := $(shell uname -m)
 # The agent is tested under emulation for the architecture that this machine is not.
 CROSS_COMPILER := $(if $(filter x86_64,$(ARCHITECTURE)),g++-aarch64-linux-gnu)
 
-.PHONY: build deps demo develop test lint format bench wheel clean
+.PHONY: build deps demo develop test test-gpu accuracy lint format bench wheel clean
 
 build: deps
 	cmake -S . -B build -G Ninja --log-level=WARNING
@@ -24,7 +24,8 @@ develop: deps
 	@scripts/install-packages $$(cat scripts/test-packages.txt) $(CROSS_COMPILER)
 	@scripts/make-environment $(CACHE)/env tests/requirements.txt
 	cmake -S . -B build -G Ninja --log-level=WARNING -DEBBLINE_DEVELOP=ON -DEBBLINE_WERROR=$(WERROR) \
-	  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+	  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+	  -DEBBLINE_CUDA_HEADERS=$$(echo $(CACHE)/env/lib/python3*/site-packages/nvidia/cu13/include)
 	cmake --build build
 
 test: develop
@@ -32,12 +33,20 @@ test: develop
 	build/tests/unit/unit_tests --gtest_brief=1
 	EBBLINE_TEST_PYTHONS=$(CACHE) $(TOOLS)/pytest
 
+# Needs no network and builds nothing: it uses the wheel in dist/ and the machine's own PyTorch.
+test-gpu:
+	@scripts/test-gpu
+
+accuracy: develop
+	@scripts/make-environment $(CACHE)/accuracy tests/accuracy/requirements.txt $(CACHE)/env
+	$(CACHE)/accuracy/bin/python tests/accuracy/judge.py $(ONLY)
+
 lint: develop
 	$(TOOLS)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(TOOLS)/ruff check
 	$(TOOLS)/ruff format --check
 	$(TOOLS)/mypy --cache-dir $(CACHE)/mypy
-	printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) $(TOOLS)/clang-tidy -p build --quiet
+	$(TOOLS)/python scripts/tidy.py $(CACHE)/tidy $(filter %.cc,$(CXX_FILES))
 
 format:
 	@scripts/make-environment $(CACHE)/env tests/requirements.txt

@@ -4,3 +4,7 @@ foreach(name malloc_pairs million_steps)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PRIVATE Threads::Threads)
 endforeach()
+
+add_library(idle_driver SHARED idle_driver.cc)
+add_executable(device_calls device_calls.cc)
+target_link_libraries(device_calls PRIVATE idle_driver)

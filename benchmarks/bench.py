@@ -104,6 +104,21 @@ def pairs(bench: Bench) -> None:
         bench.compare(f"malloc and free, {threads} threads", ratio, 2)
 
 
+def devices(bench: Bench) -> None:
+    """The call beneath the hook does nothing, so the difference is all ours."""
+    program = str(bench.build / "benchmarks" / "device_calls")
+    for kind, count, bar in (("pool", 200_000, 1), ("driver", 200, 10)):
+        command, added = [program, kind, str(count)], []
+        for _ in range(bench.rounds):
+            bare = Player(command, bench.folder)
+            watched = Player(bench.under("ebbline", command), bench.folder)
+            extra = sum(watched.take_turn() - bare.take_turn() for _ in range(10))
+            added.append(1e6 * extra / (10 * count))
+            bare.finish()
+            watched.finish()
+        bench.show(f"added to a {kind} allocation and its free", added, "us", bar)
+
+
 def memory(bench: Bench) -> None:
     command = [sys.executable, TRAINING, "leaking-mlp", "500"]
     bare = Player(command, bench.folder)
@@ -138,7 +153,7 @@ def recording(bench: Bench) -> None:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (steps, whole, pairs, memory, recording)}
+    parts = {part.__name__: part for part in (steps, whole, pairs, devices, memory, recording)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--build", type=Path, default=HERE.parent / "build")

@@ -29,9 +29,11 @@ void find_growth(const History& history, Results& results) {
   fold_echoes(results.observations);
   for (Observation& observation : results.observations) {
     const model::Cause cause = observation.finding.cause;
-    if (cause == model::Cause::kLeak || cause == model::Cause::kCache)
+    if (cause == model::Cause::kLeak || cause == model::Cause::kCache ||
+        (cause == model::Cause::kHandles && observation.handle != "thread"))
       find_holder(history, observation);
   }
+  fold_by_holder(results.observations);
   // Workers and launchers follow the same steps, and would only repeat it.
   if (history.is_exact() || (!history.clock().owner && !history.process().is_forked))
     find_slowdown(history, results);

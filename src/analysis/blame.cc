@@ -123,7 +123,9 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
         !(on_device && is_device_allocator(frame)))
       asker = &frame;
     blame.starts_thread |= frame.function.find("pthread_create") != std::string::npos ||
-                           frame.function == "_dl_allocate_tls";
+                           frame.function == "_dl_allocate_tls" ||
+                           frame.file.ends_with("/threading.py");
+    blame.is_probe |= frame.file == "<ebbline>" && frame.function == "run_probe";
     blame.through_pool |= is_pool(frame);
     blame.through_driver |= is_driver(frame);
     if (!blame.own_frames.empty() && frame == blame.own_frames[0]) break;
@@ -141,6 +143,7 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
     blame.is_graph_node = starts_with_any(asker->function, kGraphBuilders);
   }
   blame.fills_known_cache = fills_known_cache(blame.stack);
+  blame.fills_known_cache |= blame.is_probe;
   blame.key = key_of(blame, asker) + (blame.fills_known_cache ? " (cached)" : "");
   return blame;
 }

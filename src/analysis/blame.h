@@ -19,6 +19,7 @@ struct Blame {
   bool fills_known_cache = false;  // one of those that CPython and PyTorch keep small
   bool through_pool = false;       // a device pool that we see into was growing itself
   bool through_driver = false;     // a device's driver took host memory
+  bool is_probe = false;           // our own
   bool starts_thread = false;
   bool is_inside_library = false;  // native code that is neither the interpreter nor the user's
   bool is_import = false;          // a module that the user's line loads

@@ -11,6 +11,11 @@ namespace {
 
 using model::Cause;
 
+// An observation is marked as folded by taking its process away.
+void erase_folded(std::vector<Observation>& observations) {
+  std::erase_if(observations, [](const Observation& one) { return one.process == nullptr; });
+}
+
 bool is_host_growth(const Observation& observation) {
   const Cause cause = observation.finding.cause;
   return observation.finding.memory == model::kHost && !observation.in_account &&
@@ -93,7 +98,7 @@ void fold_echoes(std::vector<Observation>& observations) {
               (host.finding.cause != Cause::kCache && is_companion(host, other)));
     });
     if (source == observations.end()) continue;
-    if (source->finding.stack.empty() && host.starts_thread) {
+    if (!source->finding.site && host.starts_thread) {
       source->finding.stack = host.finding.stack;
       source->finding.site = host.finding.site;
       source->finding.callers = host.finding.callers;
@@ -102,8 +107,7 @@ void fold_echoes(std::vector<Observation>& observations) {
     if (!is_backing(host, *source)) source->companion_rate += host.finding.bytes_per_step;
     host.process = nullptr;
   }
-  std::erase_if(observations,
-                [](const Observation& observation) { return observation.process == nullptr; });
+  erase_folded(observations);
   for (Observation& observation : observations) {
     std::vector<std::string>& evidence = observation.finding.evidence;
     if (observation.in_host_ram && observation.finding.has_rate &&
@@ -116,6 +120,32 @@ void fold_echoes(std::vector<Observation>& observations) {
                                      model::format_bytes(observation.companion_rate)));
     }
   }
+}
+
+void fold_by_holder(std::vector<Observation>& observations) {
+  const auto weight = [](const Observation& one) {
+    return std::pair(one.in_account, one.finding.bytes_per_step);
+  };
+  for (Observation& lesser : observations) {
+    if (lesser.finding.holder.empty() || lesser.finding.cause != Cause::kLeak || lesser.in_account)
+      continue;
+    Observation* main = &lesser;
+    for (Observation& other : observations) {
+      if (other.finding.holder_path == lesser.finding.holder_path &&
+          other.finding.cause != Cause::kCache && weight(other) > weight(*main))
+        main = &other;
+    }
+    if (main == &lesser || (main->in_account && lesser.finding.bytes_per_step >= model::kMiB))
+      continue;
+    if (!main->in_account) add_rates(*main, lesser);
+    if (const auto& site = lesser.finding.site) {
+      main->finding.evidence.push_back(fmt::format(
+          "it also keeps {} a step from {}:{}", model::format_bytes(lesser.finding.bytes_per_step),
+          model::base_name(site->file), site->line));
+    }
+    lesser.process = nullptr;
+  }
+  erase_folded(observations);
 }
 
 }  // namespace ebbline::analysis

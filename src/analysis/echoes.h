@@ -11,4 +11,7 @@ namespace ebbline::analysis {
 // `observations` are those of one process.
 void fold_echoes(std::vector<Observation>& observations);
 
+// Lines whose blocks one object keeps are one mistake.
+void fold_by_holder(std::vector<Observation>& observations);
+
 }  // namespace ebbline::analysis

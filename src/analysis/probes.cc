@@ -140,9 +140,10 @@ void find_holder(const History& history, Observation& observation) {
   };
   const auto is_convincing = [&](const Candidate& candidate) {
     const model::Holder& holder = *candidate.holder;
-    const bool piles_up = earlier > 0 && finding.cause == model::Cause::kLeak
+    const bool piles_up = earlier > 0 && finding.cause != model::Cause::kCache
                               ? holder.items_gained > 0
                               : holder.items > 1;
+    if (!finding.has_rate) return piles_up && candidate.is_opaque && finding.site.has_value();
     return holds_graph(holder) ||
            (piles_up && (candidate.is_opaque || candidate.bytes >= 0.1 * grown)) ||
            candidate.bytes >= 0.4 * grown;

@@ -58,8 +58,7 @@ constexpr std::array kRules = {
         "put a copy of the view in {holder}, with .clone() or .copy(), so that its storage can go"},
     Rule{Cause::kLeak, [](Seen seen) { return has(seen.finding.holder, "_hooks"); },
          "register the hook once, or call remove() on the handle that registering returns"},
-    Rule{Cause::kLeak,
-         [](Seen seen) { return seen.pins_heap && seen.finding.memory == model::kHost; },
+    Rule{Cause::kLeak, [](Seen seen) { return seen.pins_heap && !seen.finding.holder.empty(); },
          "keep plain numbers, or write into one array made beforehand, so that no small block "
          "stays between the large ones"},
     Rule{Cause::kLeak, in_onednn, kBoundOneDnn},

@@ -11,6 +11,8 @@ namespace {
 constexpr double kSmallestRise = 48 * model::kMiB;
 constexpr double kSmallestRiseOutsideMalloc = 16 * model::kMiB;
 
+constexpr std::size_t kFewestRises = 4;
+
 double least_squares_slope(const History& history, const Series& series, Span span) {
   const auto count = static_cast<double>(span.last - span.first + 1);
   double mean = 0;
@@ -26,33 +28,44 @@ double least_squares_slope(const History& history, const Series& series, Span sp
   return covariance / variance;
 }
 
+// Draws a line from each reading to the next.
+Series smoothed(const History& history, Series series) {
+  std::size_t known = 0;
+  double slope = 0;
+  double pause = 0;
+  const auto draw_to = [&](std::size_t end) {
+    for (std::size_t index = known + 1; index < end; ++index)
+      series[index] = series[known] + (slope * (history.step(index) - history.step(known)));
+  };
+  for (std::size_t index = 1; index < series.size(); ++index) {
+    if (series[index] == series[known]) continue;
+    pause = history.step(index) - history.step(known);
+    slope = (series[index] - series[known]) / pause;
+    draw_to(index);
+    known = index;
+  }
+  // The next reading was not yet due.
+  if (slope > 0 && history.step(series.size() - 1) - history.step(known) <= 2 * pause)
+    draw_to(series.size());
+  return series;
+}
+
 }  // namespace
 
-std::optional<Growth> find_polled_growth(const History& history, const Series& series,
-                                         double unit) {
-  // Only where a value changes is it fresh. The last stays, to show growth that has stopped.
-  std::vector<std::size_t> fresh;
-  for (std::size_t index = 0; index < series.size(); ++index) {
-    if (index == 0 || series[index] != series[index - 1]) fresh.push_back(index);
-  }
+std::optional<Growth> find_polled_growth(const History& history, const Series& readings,
+                                         double unit, const Series& less) {
+  Series series = smoothed(history, readings);
+  if (!less.empty()) add_to(series, less, -1);
   Series scaled = history.zeroes();
   add_to(scaled, series, unit);
   auto growth = find_lasting_growth(history.floor_of(scaled));
-  if (!growth && fresh.size() >= kFewestPoints) {
-    Series steps;
-    Series values;
-    for (const std::size_t index : fresh) {
-      steps.push_back(history.step(index));
-      values.push_back(scaled[index]);
-    }
-    const double usual_pause =
-        (steps.back() - steps.front()) / static_cast<double>(steps.size() - 1);
-    if (history.step(history.size() - 1) - steps.back() <= 3 * usual_pause)
-      growth = find_lasting_growth(Floor(steps, values));
-    if (growth)
-      growth->whole = growth->measured = {fresh[growth->whole.first], fresh[growth->whole.last]};
+  std::size_t rises = 0;
+  for (std::size_t index = growth ? growth->whole.first : 0; growth && index < growth->whole.last;
+       ++index) {
+    rises += static_cast<std::size_t>(readings[index + 1] > readings[index]);
   }
-  if (!growth) return std::nullopt;
+  // Drawn as a line, one jump would look like a ramp.
+  if (!growth || rises < kFewestRises) return std::nullopt;
   for (double* rate :
        {&growth->rate, &growth->lowest_rate, &growth->highest_rate, &growth->latest_rate})
     *rate /= unit;
@@ -64,13 +77,12 @@ std::optional<Growth> find_polled_growth(const History& history, const Series& s
 std::optional<Surplus> find_surplus(const History& history) {
   const Series resident = history.gauge(model::kResidentGauge);
   // Space that live blocks once filled is waiting for their return, and is no growth.
-  Series surplus = resident;
-  double most_live = 0;
-  for (std::size_t index = 0; index < surplus.size(); ++index) {
-    most_live = std::max(most_live, history.live()[index]);
-    surplus[index] -= most_live;
-  }
-  const auto growth = find_polled_growth(history, surplus);
+  Series most_live = history.live();
+  for (std::size_t index = 1; index < most_live.size(); ++index)
+    most_live[index] = std::max(most_live[index], most_live[index - 1]);
+  Series surplus = smoothed(history, resident);
+  add_to(surplus, most_live, -1);
+  const auto growth = find_polled_growth(history, resident, 1, most_live);
   // A buffer that is counted in full becomes resident only as it is written.
   if (!growth || !find_polled_growth(history, resident)) return std::nullopt;
   const auto [first, last] = growth->whole;

@@ -22,7 +22,8 @@ struct Surplus {
 std::optional<Surplus> find_surplus(const History& history);
 
 // Growth in a series that the collector reads now and then, and that holds still in between.
-std::optional<Growth> find_polled_growth(const History& history, const Series& series,
-                                         double unit = 1);
+// One of its units counts as `unit` bytes. `less` is an exact series to take from it.
+std::optional<Growth> find_polled_growth(const History& history, const Series& readings,
+                                         double unit = 1, const Series& less = {});
 
 }  // namespace ebbline::analysis

@@ -143,8 +143,9 @@ std::vector<model::Id> ProcessTree::clocks_followed_by(const WatchedProcess& pro
 void ProcessTree::measure(model::Microseconds now) {
   clocks_.advance(Clocks::kSeconds, 1 + (now * model::kSecondsClockRate / model::kSecond), now);
   for (auto& [pid, process] : living_) {
-    process.ask_kernel(now, living_.size());
+    // In this order, a step carries an earlier reading, and never one from the teardown.
     process.drain(clocks_, start_);
+    process.ask_kernel(now, living_.size());
   }
   needs_quick_ticks_ = false;
   for (auto& [pid, process] : living_) {

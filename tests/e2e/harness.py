@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests" / "programs"
-EBBLINE = str(ROOT / "build" / "bin" / "ebbline")
+EBBLINE = os.environ.get("EBBLINE_UNDER_TEST", str(ROOT / "build" / "bin" / "ebbline"))
 AGENT = ROOT / "build" / "lib" / "ebbline" / "libebbline-agent.so"
 PYTHON = sys.executable
 TIMEOUT = 180

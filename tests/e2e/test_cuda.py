@@ -186,7 +186,7 @@ def test_pytorchs_real_allocator(work, torch_driver, setting, pool, leaks):
             time.sleep(0.002)
             ebbline.step()
         stats = torch.cuda.memory_stats()
-        print(json.dumps([stats[kind + "_bytes.all.current"] for kind in ("allocated", "reserved")]))
+        print(json.dumps([stats[k + "_bytes.all.current"] for k in ("allocated", "reserved")]))
         """,
     )
     result = work.run(PYTHON, job, env=torch_driver | {"PYTORCH_CUDA_ALLOC_CONF": setting})
@@ -329,3 +329,51 @@ def test_doctor_lists_the_device(work, driver, nvml):
     output = work.ebbline("doctor", env=driver | usage).stdout
     assert re.search(r"ok +cuda:0 +Stand-in GPU, 4.0 GiB: ", output)
     assert ("NVML gives" if nvml else "device-wide") in output
+
+
+@pytest.mark.parametrize("nvml", [False, True])
+def test_growth_that_only_the_driver_counts(work, driver, nvml):
+    job = """
+        allocate(1)
+        for _ in range(100):
+            cuda.cuModuleLoadData(ctypes.byref(handle), None)
+            time.sleep(0.02)
+            ebbline.step()
+    """
+    usage = {"STAND_IN_USAGE": str(work.folder / "usage")} if nvml else {}
+    [finding] = work.diagnose_python(DRIVER, job, env=driver | usage)["findings"]
+    assert (finding["cause"], finding["memory"]) == ("unattributed", "cuda:0")
+    assert finding["bytes_per_step"] == pytest.approx(2 * MIB, rel=0.1)
+    assert finding["severity"] == ("problem" if nvml else "note")
+
+
+@pytest.mark.parametrize(
+    ("keep", "cause"), [("kept.append(box)", "leak"), ("box.append(box)", "garbage")]
+)
+def test_probes_reach_device_tensors(work, torch_driver, keep, cause):
+    job = f"""
+        kept = []
+        for _ in range(100):
+            box = [tensor(8)]
+            {keep}
+            time.sleep(0.01)
+            ebbline.step()
+    """
+    [finding] = problems(work.diagnose_python(TORCH, job, env=torch_driver))
+    assert (finding["cause"], finding["memory"]) == (cause, "cuda:0")
+    assert finding["bytes_per_step"] == pytest.approx(8 * MIB, rel=0.05)
+    assert finding["holder"] == ("kept" if cause == "leak" else None)
+
+
+def test_a_slowdown_gives_the_allocation_retries(work, driver):
+    job = """
+        for step in range(100):
+            for _ in range(step // 5):
+                assert cuda.cuMemAlloc_v2(ctypes.byref(handle), ctypes.c_size_t(1 << 40)) == 2
+                time.sleep(0.001)
+            time.sleep(0.005)
+            ebbline.step()
+    """
+    [finding] = problems(work.diagnose_python(DRIVER, job, env=driver))
+    assert finding["cause"] == "slowdown"
+    assert re.search(r"refused \S+ allocations a step at first, and 1\d", finding["evidence"][-1])

@@ -120,3 +120,13 @@ def test_doctor_lists_the_devices(work):
     output = work.ebbline("doctor").stdout
     assert re.search(r"ok +vulkan:\d +llvmpipe.* of host RAM", output)
     assert re.search(r"ok +opencl:\d .* of host RAM", output)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("fences", "VkFence"), ("sets", "VkDescriptorSet")])
+def test_vulkan_objects_that_pile_up(work, vulkan, kind, name):
+    [finding] = [
+        one for one in work.diagnose(vulkan, kind)["findings"] if one["cause"] == "handles"
+    ]
+    assert (finding["memory"], finding["count_per_step"]) == ("vulkan:0", 1)
+    assert source_of(finding["site"]).endswith(kind)
+    assert finding["evidence"][0] == f"60 {name}s at the last step"

@@ -6,6 +6,7 @@ target_link_libraries(unit_tests PRIVATE ebbline-analysis ebbline-collector GTes
 
 # The end-to-end tests build these themselves, with several sets of flags. This target, which is
 # never built, gives clang-tidy their compile commands.
-file(GLOB programs CONFIGURE_DEPENDS ../programs/*.cc)
+file(GLOB programs CONFIGURE_DEPENDS ../programs/*.cc ../stand_ins/*.cc)
 add_library(test_programs OBJECT EXCLUDE_FROM_ALL ${programs})
-target_include_directories(test_programs PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(test_programs PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(test_programs SYSTEM PRIVATE ${EBBLINE_CUDA_HEADERS})

@@ -1,0 +1,6 @@
+"""Training with logs."""
+# truth: healthy
+
+from _hugging_face import train
+
+train()

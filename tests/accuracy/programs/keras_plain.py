@@ -1,0 +1,6 @@
+"""Plain training."""
+# truth: healthy
+
+from _keras import fit
+
+fit()

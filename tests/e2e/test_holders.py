@@ -1,0 +1,238 @@
+"""The holder of a Python leak is named, and the search does not disturb the job."""
+
+import pytest
+from harness import PYTHON, assert_healthy, assert_leak, problems
+
+SIZE = 100_000
+HEAD = f"""
+    import collections, ebbline, functools, gc, time
+
+    def block():
+        return bytes({SIZE})  # LEAK
+
+    def steps(count=80):
+        for number in range(count):
+            yield number
+            time.sleep(0.006)
+            ebbline.step()
+"""
+
+# The set-up, the step's body, and the holder.
+HOLDERS = {
+    "global": ("kept = []", "kept.append(block())", "kept"),
+    "attribute": (
+        "class Trainer:\n    def __init__(self): self.history = []\ntrainer = Trainer()",
+        "trainer.history.append({'loss': block()})",
+        "Trainer.history",
+    ),
+    "slot": (
+        "class Meter:\n    __slots__ = ('values',)\nmeter = Meter()\nmeter.values = {}",
+        "meter.values[n] = block()",
+        "Meter.values",
+    ),
+    "class attribute": (
+        "class Registry:\n    seen = set()",
+        "Registry.seen.add((n, block()))",
+        "Registry.seen",
+    ),
+    "nested": (
+        "logs = {'train': [], 'valid': []}",
+        "logs['valid'].append(block())",
+        "logs['valid']",
+    ),
+    "closure": (
+        "def make():\n    seen = []\n    return lambda x: seen.append(x)\nrecord = make()",
+        "record(block())",
+        "record.<closure>.seen",
+    ),
+    "cache": ("load = functools.cache(lambda n: block())", "load(n)", "load.<cache>"),
+    "frozen": ("kept = collections.deque()\ngc.freeze()", "kept.append(block())", "kept"),
+    "linked list": (
+        "class Link:\n    def __init__(self, rest): self.rest, self.data = rest, block()\nhead = None",
+        "head = Link(head)",
+        "head",
+    ),
+    "beside a decoy": (
+        "floats, recent, kept = [], collections.deque(maxlen=5), []",
+        "floats += [n + 0.5] * 3; recent.append(block()); kept.append(recent[-1])",
+        "kept",
+    ),
+}
+
+
+def job_of(work, setup, body):
+    return work.script(HEAD, f"{setup}\nfor n in steps():\n    {body}\n")
+
+
+@pytest.mark.parametrize("kind", HOLDERS)
+def test_holders(work, kind):
+    setup, body, holder = HOLDERS[kind]
+    leak = assert_leak(work.diagnose(PYTHON, job_of(work, setup, body)), SIZE)
+    assert leak["holder"] == holder
+    assert any("collection at step" in line for line in leak["evidence"])
+
+
+def test_a_running_frames_local_in_each_python(work, any_python):
+    job = """
+        class Trainer:
+            def __init__(self):
+                self.history = []
+
+        def main(argument):
+            trainer, dropped = Trainer(), Trainer()
+            captured = lambda: (argument, trainer)
+            gone = __import__("weakref").ref(dropped)
+            for _ in steps():
+                trainer.history.append(block())
+            del dropped
+            assert gone() is None, "the search kept a local alive"
+
+        main(1)
+    """
+    leak = assert_leak(work.diagnose_python(HEAD, job, python=any_python), SIZE)
+    assert leak["holder"] == "Trainer.history"
+    assert leak["holder_path"] == "trainer.history, a local of main()"
+    assert "1 more each step" in leak["holder_state"]
+
+
+def test_the_search_runs_none_of_the_jobs_code(work, any_python):
+    job = """
+        calls = []
+
+        def trap(name):
+            return lambda *arguments: calls.append(name) or 0
+
+        TRAPS = "len repr str eq hash iter getattr getitem bool contains".split()
+
+        class Meta(type):
+            __eq__, __hash__, __name__ = trap("meta eq"), trap("meta hash"), property(trap("name"))
+
+        class Nosy(list, metaclass=Meta):
+            locals().update({f"__{name}__": trap(name) for name in TRAPS})
+
+        class Owner(metaclass=Meta):
+            __dict__ = __class__ = value = property(trap("property"))
+            __getattribute__ = trap("getattribute")
+
+        owner = Owner()
+        object.__setattr__(owner, "items", Nosy())
+        for _ in steps():
+            list.append(object.__getattribute__(owner, "items"), block())
+        assert calls == [], calls
+    """
+    leak = assert_leak(work.diagnose_python(HEAD, job, python=any_python), SIZE)
+    assert leak["holder"] == "Owner.items"
+
+
+def test_a_list_on_the_line_of_a_native_leak_is_not_blamed(work):
+    job = job_of(
+        work,
+        "import ctypes\nmalloc, codes = ctypes.CDLL(None).malloc, []",
+        f"codes.append(malloc({SIZE}) % 7 + 0.5)  # LEAK",
+    )
+    assert assert_leak(work.diagnose(PYTHON, job), SIZE)["holder"] is None
+
+
+def test_an_exception_from_a_signal_handler_reaches_the_job(work):
+    job = """
+        import signal
+
+        def interrupt(number, frame):
+            if frame.f_code.co_filename == "<ebbline>" and not raised:
+                raised.append(frame.f_code.co_name)
+                raise TimeoutError
+
+        raised, kept, ballast = [], [], [[] for _ in range(300_000)]
+        signal.signal(signal.SIGALRM, interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
+        try:
+            for _ in steps(300):
+                kept.append(block())
+        except TimeoutError:
+            print("caught")
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    assert work.run(PYTHON, work.script(HEAD, job)).stdout == "caught\n"
+
+
+TORCH = """
+    import numpy, time, torch
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    model = torch.nn.Sequential(torch.nn.Linear(64, 256), torch.nn.Dropout(), torch.nn.Linear(256, 1))
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+
+    def loss():
+        return model(torch.randn(128, 64)).square().mean()
+
+    def steps(count=90):
+        for _ in range(count):
+            optimizer.zero_grad()
+            (latest := loss()).backward()
+            optimizer.step()
+            time.sleep(0.01)
+            yield latest.item()
+"""
+
+# The step's body, its remedy applied, the holder, and words of the remedy.
+MISTAKES = {
+    "graph": ("total += loss()", "total += loss().detach()", "total", "detach()"),
+    "graphs": ("kept.append(loss())", "loss().item()", "kept", "item()"),
+    "view": (
+        "kept.append(torch.ones(2**18)[:4])",
+        "kept[:] = [torch.cat([*kept, torch.ones(2**18)[:4].clone()])]",
+        "kept",
+        ".clone()",
+    ),
+    "numpy view": (
+        "kept.append(numpy.ones(2**17)[8:12])",
+        "kept[:] = [numpy.ones(2**17)[8:12].copy(), *kept[:3]]",
+        "kept",
+        ".copy()",
+    ),
+    "hook": (
+        "model.register_forward_hook(lambda *_, mask=torch.ones(2**16): None)",
+        "model.register_forward_hook(lambda *_, mask=torch.ones(2**16): None).remove()",
+        "Sequential._forward_hooks",
+        "remove()",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", MISTAKES)
+def test_a_mistake_in_pytorch_and_its_remedy(work, kind):
+    broken, mended, holder, words = MISTAKES[kind]
+    loop = "total, kept = 0, []\nfor _ in steps():\n    {}\n"
+    [leak] = problems(work.diagnose_python(TORCH, loop.format(broken)))
+    assert (leak["cause"], leak["holder"]) == ("leak", holder)
+    assert words in leak["remedy"]
+    assert_healthy(work.diagnose_python(TORCH, loop.format(mended)))
+
+
+def test_probes_leave_the_losses_bit_identical(work):
+    job = work.script(
+        TORCH, "total = 0\nfor value in steps(150):\n    total += loss()\n    print(value.hex())\n"
+    )
+    assert work.run(PYTHON, job).stdout == work.execute([PYTHON, job]).stdout
+    report = work.report()
+    assert report["probes"]["count"] >= 2
+    assert problems(report)[0]["holder"] == "total"
+
+
+def test_no_probes(work):
+    job = job_of(work, "kept = []", "kept.append(block())")
+    report = work.diagnose(PYTHON, job, options=["--no-probes"])
+    leak = assert_leak(report, SIZE)
+    assert (leak["holder"], report["probes"]["count"]) == (None, 0)
+    assert "probes were turned off" in leak["evidence"][-1]
+
+
+@pytest.mark.parametrize(
+    ("setup", "body"),
+    [
+        ("kept = collections.deque(maxlen=10)", "kept.append(block())"),
+        ("load = functools.lru_cache(maxsize=10)(lambda n: block())", "load(n)"),
+    ],
+)
+def test_a_bounded_holder_is_healthy(work, setup, body):
+    assert_healthy(work.diagnose(PYTHON, job_of(work, setup, body)))
