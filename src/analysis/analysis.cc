@@ -34,6 +34,7 @@ void find_growth(const History& history, Results& results) {
       find_holder(history, observation);
   }
   fold_by_holder(results.observations);
+  for (Observation& observation : results.observations) doubt_if_slight(history, observation);
   // Workers and launchers follow the same steps, and would only repeat it.
   if (history.is_exact() || (!history.clock().owner && !history.process().is_forked))
     find_slowdown(history, results);

@@ -1,6 +1,7 @@
 #include "analysis/attribution.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/mistakes.h"
 
@@ -129,6 +130,12 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
     scale(culprits.back().growth, group.rate);
   }
   if (culprits.empty()) return {{.growth = growth, .series = series}};
+  // A buffer that grows has only its last class to itself, and the total tells its whole story.
+  if (const auto& own = own_growths[0]; culprits.size() == 1 && own &&
+                                        own->whole.first > growth.measured.first + 2 &&
+                                        std::abs(own->rate - growth.rate) < 0.1 * growth.rate) {
+    own_growths[0].reset();
+  }
   if (culprits.size() == 1 && !own_growths[0]) culprits[0].series = series;
   for (Culprit& culprit : culprits) scale(culprit.growth, 1 / kept);
   prefer_own_growths(culprits, own_growths, growth);

@@ -144,7 +144,7 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
   }
   blame.fills_known_cache = fills_known_cache(blame.stack);
   blame.fills_known_cache |= blame.is_probe;
-  blame.key = key_of(blame, asker) + (blame.fills_known_cache ? " (cached)" : "");
+  blame.key = key_of(blame, asker);
   return blame;
 }
 

@@ -77,7 +77,8 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
     return observation;
   }
   const Blame& blame = *culprit.blame;
-  observation.key = culprit.keeps_graph ? kGraphKey : blame.key;
+  observation.key =
+      culprit.keeps_graph ? kGraphKey : blame.key + (blame.fills_known_cache ? " (cached)" : "");
   observation.through_driver = blame.through_driver || blame.through_pool;
   observation.is_tensor = blame.is_tensor;
   observation.starts_thread = blame.starts_thread;

@@ -24,8 +24,8 @@ struct Traits {
   bool is_inside_library = false;
   bool through_driver = false;  // or through a device's pool
   bool in_account = false;
-  bool in_host_ram = false;    // of an account
-  bool may_be_others = false;  // other programs may be to blame, so it stays a note
+  bool in_host_ram = false;   // of an account
+  bool stays_a_note = false;  // the evidence is too weak for more
   bool may_be_free_space = false;
   bool is_symptom = false;  // of another finding, which ranks above it
   bool follows_growth = false;
@@ -66,6 +66,9 @@ void find_copied_pages(const History& history, Results& results);
 void find_handles(const History& history, Results& results);
 void find_unattributed(const History& history, Results& results);
 void find_slowdown(const History& history, Results& results);
+
+// Call once holders are known.
+void doubt_if_slight(const History& history, Observation& observation);
 
 // These two need no steps.
 void find_starved_libraries(const Moments& moments, Results& results);

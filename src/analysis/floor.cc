@@ -59,6 +59,12 @@ double Floor::rate(Span span) const {
   return span.first < span.last ? rise(span) / length(span) : 0;
 }
 
+bool Floor::ends_flat(double rate) const {
+  const double length = steps_.back() - step(last());
+  return length > (steps_.back() - steps_.front()) / 10 &&
+         values_.back() - level(last()) < 0.4 * rate * length;
+}
+
 Series Floor::window_rates(Span span, std::size_t count) const {
   const double width = length(span) / static_cast<double>(count);
   Series rates(count);

@@ -37,6 +37,8 @@ class Floor {
   [[nodiscard]] double rate(Span span) const;
   // The rates of `count` windows of equal length.
   [[nodiscard]] Series window_rates(Span span, std::size_t count) const;
+  // Whether the part after last() is long, and rose by far less than `rate` would have it.
+  [[nodiscard]] bool ends_flat(double rate) const;
   // How far the floor could seem to rise within `span` by chance.
   [[nodiscard]] double noise(Span span) const;
 

@@ -25,7 +25,7 @@ Observation* find_largest_leak(Results& results) {
 }  // namespace
 
 void find_fragmentation(const History& history, Results& results) {
-  const auto surplus = find_surplus(history);
+  const auto surplus = find_surplus(history, results);
   if (!surplus || !surplus->is_free_space()) return;
   Observation observation = observe(history, surplus->culprit, model::Cause::kFragmentation);
   model::Finding& finding = observation.finding;
@@ -43,10 +43,7 @@ void find_fragmentation(const History& history, Results& results) {
   if (is_problem_waste(finding.bytes, std::ranges::max(resident)))
     finding.severity = model::Severity::kProblem;
 
-  Observation* leak = find_largest_leak(results);
-  // Any growing heap has gaps.
-  if (leak != nullptr && leak->finding.bytes_per_step >= finding.bytes_per_step / 2) return;
-  if (leak != nullptr) {
+  if (Observation* leak = find_largest_leak(results)) {
     const std::string both =
         fmt::format("this is one fault: a leak of {} a {} seems to pin {} a {} of freed heap",
                     format_bytes(leak->finding.bytes_per_step), history.unit(),

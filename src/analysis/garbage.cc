@@ -80,7 +80,11 @@ double highest_pile(const History& history, const Series& series, const std::vec
 
 // The lines whose sampled blocks the collections freed. The largest gets the blame.
 void blame_lines(const History& history, const std::vector<Tooth>& teeth, Culprit& culprit) {
-  std::map<std::string, std::pair<double, model::Id>> lines;
+  struct Line {
+    std::int64_t bytes = 0;
+    std::pair<std::int64_t, model::Id> largest;
+  };
+  std::map<std::string, Line> lines;
   for (const Tooth& tooth : teeth) {
     for (const auto [gauge, amount] : tooth.probe->changes) {
       const auto site = history.recording().sites.find(gauge - model::kFirstSiteGauge);
@@ -88,14 +92,17 @@ void blame_lines(const History& history, const std::vector<Tooth>& teeth, Culpri
           std::ranges::count(tooth.classes, site->second.size_class) == 0)
         continue;
       const std::string key = blame_site(history.recording(), history.process(), site->first).key;
-      lines.try_emplace(key, 0, site->first).first->second.first -= static_cast<double>(amount);
+      Line& line = lines[key];
+      line = {.bytes = line.bytes - amount,
+              .largest = std::max(line.largest, std::pair(-amount, site->first))};
       culprit.keys.insert(key);
     }
   }
   const auto largest =
-      std::ranges::max_element(lines, {}, [](const auto& line) { return line.second.first; });
+      std::ranges::max_element(lines, {}, [](const auto& line) { return line.second.bytes; });
   if (largest != lines.end())
-    culprit.blame = blame_site(history.recording(), history.process(), largest->second.second);
+    culprit.blame =
+        blame_site(history.recording(), history.process(), largest->second.largest.second);
 }
 
 void find_in(const History& history, const std::vector<unsigned>& classes,

@@ -28,7 +28,8 @@ bool rises_throughout(const Floor& floor, Span span) {
   const Series rates = floor.window_rates(span, kWindows);
   const double usual = median(rates);
   const auto weak = std::ranges::count_if(rates, [&](double rate) { return rate < usual / 3; });
-  return usual > 0 && weak <= 1 && rates.back() >= 0.4 * usual;
+  return usual > 0 && weak <= 1 && rates.back() >= 0.4 * usual &&
+         usual * floor.length(span) >= 2 * floor.noise(span);
 }
 
 // The longest stretch up to the end that rises throughout.
@@ -124,6 +125,8 @@ Span undisturbed_part(const Floor& floor, Span span) {
 std::optional<Growth> find_ramp(const Floor& floor) {
   const std::optional<Span> rising = find_rising_end(floor);
   if (!rising) return std::nullopt;
+  // Noise on a plateau can pass for a tooth, and so hide that the ramp has ended.
+  if (floor.ends_flat(median(floor.window_rates(*rising, kWindows)))) return std::nullopt;
   const Span whole{find_onset(floor, *rising), rising->last};
   const Series rates = floor.window_rates(whole, kWindows);
   if (!is_speeding_up(rates)) {
@@ -151,7 +154,11 @@ std::optional<Growth> find_lasting_growth(const Floor& floor) {
   std::optional<Growth> growth = find_stairs(floor);
   if (!growth || !is_significant(floor, growth->whole)) growth = find_ramp(floor);
   if (!growth || growth->rate <= 0 || is_dying_away(floor, growth->whole)) return std::nullopt;
-  return growth;
+  // One jump can make a span significant whose even part is only the floor of noise.
+  const double even_rise = growth->rate * floor.length(growth->whole);
+  return even_rise >= std::max(kLeastRise, kRiseOverNoise * floor.noise(growth->whole))
+             ? growth
+             : std::nullopt;
 }
 
 std::optional<Growth> find_bounded_growth(const Floor& floor) {

@@ -109,6 +109,21 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
 
 }  // namespace
 
+// An interpreter has many small caches, which fill for a long time and have no holder of the job's.
+void doubt_if_slight(const History& history, Observation& observation) {
+  model::Finding& finding = observation.finding;
+  if (finding.cause != model::Cause::kLeak || observation.in_account ||
+      observation.is_inside_library || !finding.holder.empty() ||
+      history.gauge(model::kArenaGauge).back() <= 0 ||
+      finding.bytes >= (finding.stack.empty() ? 256 : 48) * model::kKiB) {
+    return;
+  }
+  observation.stays_a_note = true;
+  finding.evidence.push_back(fmt::format(
+      "{} in all is too little to tell from the interpreter's own caches; run it for longer",
+      format_bytes(finding.bytes)));
+}
+
 void find_leaks(const History& history, Results& results) {
   const auto component = find_component(history);
   if (!component) return;

@@ -137,7 +137,7 @@ std::vector<model::Finding> merge_observations(const model::Recording& recording
       sum.latest_bytes_per_second = 0;
       finding.evidence.insert(finding.evidence.begin(),
                               "it grows in workers that end during the job, which gives it back");
-    } else if (is_growth && !sum.may_be_others &&
+    } else if (is_growth && !sum.stays_a_note &&
                is_problem_rate(finding.bytes_per_step, finding.bytes_per_second)) {
       finding.severity = model::Severity::kProblem;
     }

@@ -74,7 +74,7 @@ std::optional<Growth> find_polled_growth(const History& history, const Series& r
   return growth;
 }
 
-std::optional<Surplus> find_surplus(const History& history) {
+std::optional<Surplus> find_surplus(const History& history, const Results& results) {
   const Series resident = history.gauge(model::kResidentGauge);
   // Space that live blocks once filled is waiting for their return, and is no growth.
   Series most_live = history.live();
@@ -85,6 +85,12 @@ std::optional<Surplus> find_surplus(const History& history) {
   const auto growth = find_polled_growth(history, resident, 1, most_live);
   // A buffer that is counted in full becomes resident only as it is written.
   if (!growth || !find_polled_growth(history, resident)) return std::nullopt;
+  const auto outgrows_it = [&](const Observation& other) {
+    const model::Cause cause = other.finding.cause;
+    return (cause == model::Cause::kLeak || cause == model::Cause::kGarbage) && !other.in_account &&
+           other.finding.bytes_per_step >= growth->rate / 2;
+  };
+  if (std::ranges::any_of(results.observations, outgrows_it)) return std::nullopt;
   const auto [first, last] = growth->whole;
   Surplus result{.culprit = {.growth = *growth, .series = surplus},
                  .rise = history.floor_of(surplus).level_at(history.step(last)) - surplus[first]};

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "analysis/attribution.h"
+#include "analysis/cause.h"
 
 namespace ebbline::analysis {
 
@@ -19,7 +19,8 @@ struct Surplus {
 };
 
 // Empty unless it grows to the end, and by more than resident memory wanders.
-std::optional<Surplus> find_surplus(const History& history);
+// The gaps in a heap that is growing anyway are no finding of their own.
+std::optional<Surplus> find_surplus(const History& history, const Results& results);
 
 // Growth in a series that the collector reads now and then, and that holds still in between.
 // One of its units counts as `unit` bytes. `less` is an exact series to take from it.

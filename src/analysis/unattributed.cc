@@ -13,7 +13,7 @@ namespace {
 using model::format_bytes;
 
 void find_on_host(const History& history, Results& results) {
-  const auto surplus = find_surplus(history);
+  const auto surplus = find_surplus(history, results);
   if (!surplus || surplus->is_free_space()) return;
   // A driver may map the memory of a device in host RAM past the hooks.
   const auto explains = [&](const Observation& other) {
@@ -52,7 +52,7 @@ void find_on_device(const History& history, unsigned number, Results& results) {
                           ? "NVML counts it for this process; the driver's own memory for code, "
                             "stacks and its heap passes no hook"
                           : "this figure is device-wide, so other processes may be the cause"};
-  observation.may_be_others = !by_process;
+  observation.stays_a_note = !by_process;
   results.observations.push_back(std::move(observation));
 }
 

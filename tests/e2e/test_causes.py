@@ -192,7 +192,12 @@ HANDLES = {
 @pytest.mark.parametrize("kind", HANDLES)
 def test_handles_and_their_remedy(work, kind):
     broken, mended, count, words = HANDLES[kind]
-    job = "kept, source = [], os.open(sys.argv[0], 0)\nfor _ in steps(200):\n    open(os.devnull).close()\n    {}  # OPENS\n"
+    job = """
+        kept, source = [], os.open(sys.argv[0], 0)
+        for _ in steps(200):
+            open(os.devnull).close()
+            {}  # OPENS
+    """
     finding = only_problem(work.diagnose_python(HEAD, job.format(broken)), "handles")
     assert finding["count_per_step"] == pytest.approx(
         count, rel=0.1 if kind == "mappings" else 0.05

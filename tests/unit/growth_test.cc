@@ -122,6 +122,53 @@ TEST(Growth, AFullOrFillingCacheIsBounded) {
   }
 }
 
+// Each property is tried on 300 series, whose length, size and noise are drawn from the seed.
+template <typename Property>
+void for_random_series(Property property) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const auto between = [&](double low, double high) {
+      return low * std::pow(high / low, std::uniform_real_distribution<double>(0, 1)(random));
+    };
+    const int count = static_cast<int>(between(100, 20'000));
+    const double size = between(1e4, 1e7);
+    const double noise = size * between(0.001, 1);
+    property(count, size, between,
+             [&](const Shape& shape) { return judge(count, shape, noise, seed); });
+  }
+}
+
+TEST(GrowthProperty, OneStepIsNoLeak) {
+  for_random_series([](int count, double size, auto between, auto judged) {
+    const double at = count * between(0.02, 0.98);
+    EXPECT_EQ(rate_of(judged([=](int step) { return step > at ? 50 * size : 0; })), 0);
+  });
+}
+
+TEST(GrowthProperty, APlateauIsNoLeak) {
+  for_random_series([](int count, double size, auto between, auto judged) {
+    const double full = count * between(0.1, 0.7);
+    EXPECT_EQ(rate_of(judged([=](int step) { return size * std::min<double>(step, full); })), 0);
+  });
+}
+
+TEST(GrowthProperty, ASawIsNoLeak) {
+  for_random_series([](int count, double size, auto between, auto judged) {
+    const int period = static_cast<int>(between(4, count / 3.0));
+    EXPECT_EQ(rate_of(judged([=](int step) { return size * (step % period); })), 0);
+  });
+}
+
+TEST(GrowthProperty, ALateRampGivesItsRateAndItsStart) {
+  for_random_series([](int count, double size, auto between, auto judged) {
+    const double start = count * between(0.1, 0.7);
+    const Judged ramp = judged([=](int step) { return size * std::max(step - start, 0.0); });
+    EXPECT_NEAR(rate_of(ramp), size, 0.05 * size);
+    EXPECT_NEAR(ramp.since, start, 0.1 * count);
+  });
+}
+
 TEST(Growth, WarmUpIsNeither) {
   const Judged judged = judge(300, [](int step) { return 1e7 * std::min(step, 3); });
   EXPECT_FALSE(judged.lasting || judged.bounded);

@@ -41,9 +41,10 @@ LruCache = getattr(sys.modules.get("_functools"), "_lru_cache_wrapper", None)
 Slot = type(Module.__dict__["__dict__"])
 PLAIN = (int, float, bool, str, bytes, bytearray, list, tuple, dict, set, type(None))
 
-# From the probe before, by id.
+# From the search before: items by id, and items and nodes by path, since a holder may be replaced.
 earlier_items: dict[int, int] = {}
-earlier_nodes: dict[int, int] = {}
+earlier_counts: dict[str, tuple[int, int]] = {}
+collected = False
 
 
 def of_type(kind: type, field: str) -> "Any":
@@ -64,12 +65,16 @@ def loaded(module: str, name: str) -> "Any":
 
 
 def collect() -> None:
+    global collected
     flags, start = gc.get_debug(), len(gc.garbage)
     if not gc.isenabled() or gc.get_threshold()[0] == 0 or flags & gc.DEBUG_SAVEALL:
         report_collection(COLLECTOR_OFF, 0, "")
         return
-    if sys.getallocatedblocks() * SECONDS_A_BLOCK > seconds_left():
+    if sys.getallocatedblocks() * SECONDS_A_BLOCK > seconds_left() - (
+        LONGEST_SEARCH if collected else 0
+    ):
         return
+    collected = True
     # Saving the garbage shows its types. Made young again, it is freed by a quick collection.
     gc.set_debug(flags | gc.DEBUG_SAVEALL)
     try:
@@ -169,6 +174,7 @@ class Paths:
             list,
             dict,
             set,
+            tuple,
             bytearray,
             loaded("_collections", "deque") or list,
         )
@@ -330,10 +336,6 @@ def find_holders() -> None:
         tally.array_bytes = max(tally.array_bytes, sizes.get(position, 0))
         tally.is_opaque |= not any(type(paths.objects[position]) is kind for kind in PLAIN)
 
-    def nodes_gained(holder: int) -> int:
-        count = nodes.get(holder, 0)
-        return count - earlier_nodes.get(id(paths.objects[holder]), count)
-
     def interest(holder: int) -> "tuple[bool, int]":
         is_telling = paths.gained(holder) > 0 or nodes.get(holder, 0) > 100
         return is_telling, sum(tally.bytes for tally in tallies[holder].values())
@@ -345,12 +347,10 @@ def find_holders() -> None:
             if is_the_jobs(error):
                 raise
             continue
-        counts = (
-            paths.items[holder],
-            paths.gained(holder),
-            nodes.get(holder, 0),
-            nodes_gained(holder),
-        )
+        items, graph = paths.items[holder], nodes.get(holder, 0)
+        old_items, old_graph = earlier_counts.get(names[1], (items - paths.gained(holder), graph))
+        earlier_counts[names[1]] = items, graph
+        counts = (items, items - old_items, graph, graph - old_graph)
         texts = [name.encode(errors="replace").decode().replace("\0", "") for name in names]
         for slot, tally in tallies[holder].items():
             report_holder(slot, tally.bytes, *counts, tally.array_bytes, tally.is_opaque, *texts)
@@ -362,14 +362,13 @@ def find_holders() -> None:
         for thing, items in zip(paths.objects, paths.items, strict=True)
         if items > 1
     )
-    earlier_nodes.clear()
-    earlier_nodes.update((id(paths.objects[holder]), count) for holder, count in nodes.items())
 
 
 def probe() -> None:
     if sys.gettrace() is not None:
         report_collection(TRACED, 0, "")
         return
-    collect()
-    if seconds_left() > 0.05:
+    # The search is quicker, and a later one tells more than a second collection would.
+    if seconds_left() > 0.1:
         find_holders()
+    collect()
