@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -24,6 +25,7 @@ class Bench:
     folder: Path
     peers: list[str]
     rounds: int
+    peer_rounds: int
     missed: list[str] = field(default_factory=list)
 
     @property
@@ -68,8 +70,9 @@ class Bench:
     def compare(self, measure: str, ratio: Callable[[str], float], bar: float | None) -> None:
         self.show(f"{measure}, ebbline", [ratio("ebbline") for _ in range(self.rounds)], "x", bar)
         for peer in self.peers:
+            tries = self.rounds if peer == "bare" else self.peer_rounds
             if peer != "memray" or not measure.startswith("malloc"):
-                self.show(f"{measure}, {peer}", [ratio(peer) for _ in range(3)], "x", None)
+                self.show(f"{measure}, {peer}", [ratio(peer) for _ in range(tries)], "x", None)
 
 
 def steps(bench: Bench) -> None:
@@ -153,18 +156,23 @@ def recording(bench: Bench) -> None:
 
 
 def main() -> int:
+    # Whether glibc trims its heap in each step is a lottery that moves `conv` by 10%, bare or not.
+    os.environ.update(MALLOC_TRIM_THRESHOLD_=str(2**30), MALLOC_MMAP_THRESHOLD_=str(2**25))
     parts = {part.__name__: part for part in (steps, whole, pairs, devices, memory, recording)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--build", type=Path, default=HERE.parent / "build")
     parser.add_argument("--rounds", type=int, default=7, help="pairs of processes for ebbline")
+    parser.add_argument("--peer-rounds", type=int, default=3, help="the same for each peer")
     parser.add_argument("--peers", default="bare,heaptrack,memray", help="`bare` shows the noise")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - parts.keys():
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory() as folder:
         peers = [peer for peer in arguments.peers.split(",") if peer]
-        bench = Bench(arguments.build.resolve(), Path(folder), peers, arguments.rounds)
+        bench = Bench(
+            arguments.build.resolve(), Path(folder), peers, arguments.rounds, arguments.peer_rounds
+        )
         for name in arguments.parts or parts:
             parts[name](bench)
     return 1 if bench.missed else 0

@@ -24,7 +24,7 @@ namespace {
 std::array<unsigned long long, 1000> g_blocks;
 
 void replace(std::size_t index, bool in_pool) {
-  const std::int64_t size = std::int64_t{512} << (index % 32 / 2) | (index % 2 * 256);
+  const auto size = static_cast<std::int64_t>((512 + (index % 2 * 256)) << (index % 32 / 2));
   if (in_pool) {
     void* block = &g_blocks.at(index);
     c10::reportMemoryUsageToProfiler(block, -size, 0, 1ULL << 32, {.type = 1, .index = 0});

@@ -13,7 +13,7 @@ namespace {
   void* block = nullptr;
   if (path <= 1) {
     block = std::malloc(size);
-  } else if (path % 2 == 0) {
+  } else if (path % 2 == 0) {  // NOLINT(bugprone-branch-clone): two return addresses
     block = allocate(path / 2, size);
     asm volatile("# even" : "+r"(block));
   } else {

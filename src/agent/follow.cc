@@ -50,8 +50,9 @@ const auto& next() {
 
 // Any copy of the agent will do, so that a run inside a run keeps its own.
 bool starts_with_agent(std::string_view libraries) {
-  const std::size_t end = std::min(libraries.find_first_of(": "), libraries.size());
-  return std::string_view(libraries.data(), end).ends_with(wire::kAgentFileName);
+  libraries.remove_suffix(libraries.size() -
+                          std::min(libraries.find_first_of(": "), libraries.size()));
+  return libraries.ends_with(wire::kAgentFileName);
 }
 
 template <typename Launch>

@@ -22,9 +22,9 @@ void find_copied_pages(const History& history, Results& results) {
   if (first_reading == copied.end()) return;
   std::fill(copied.begin(), first_reading, *first_reading);
   const auto growth = find_polled_growth(history, copied);
+  if (!growth) return;
   const double rise =
-      growth ? growth->rate * (history.step(growth->whole.last) - history.step(growth->whole.first))
-             : 0;
+      growth->rate * (history.step(growth->whole.last) - history.step(growth->whole.first));
   if (rise < kSmallestRise) return;
   Observation observation =
       observe(history, {.growth = *growth, .series = copied}, model::Cause::kCopyOnWrite);

@@ -17,7 +17,8 @@ using model::format_bytes;
 
 std::string describe_account(const History& history, unsigned number,
                              const model::Account& account) {
-  const std::string used = format_bytes(history.bytes(model::used_class(number)).back());
+  const std::string used =
+      format_bytes(history.last_level(model::bytes_gauge(model::used_class(number))));
   if (account.role != model::Role::kPool)
     return fmt::format("{} of {} is held outside any pool", used, account.name);
   return fmt::format("{}: {} used of {} reserved", account.name, used,
@@ -65,7 +66,7 @@ void find_device_growth(const History& history, Results& results) {
     if (!growth) continue;
     const auto cause = find == find_lasting_growth ? model::Cause::kLeak : model::Cause::kCache;
     for (Culprit& culprit : attribute(history, {model::used_class(number)}, used, *growth, find)) {
-      if (!survives_collection(history, results, account.memory, culprit)) continue;
+      if (!survives_collection(results, account.memory, culprit)) continue;
       Observation observation = observe(history, culprit, cause, number);
       if (cause == model::Cause::kCache && observation.finding.bytes < model::kMiB) continue;
       observation.finding.evidence.push_back(describe_account(history, number, account));

@@ -58,21 +58,18 @@ Tooth measure_tooth(const History& history, const std::vector<unsigned>& classes
 }
 
 // The highest that the pile got, with what our own collections freed put back on it.
-double highest_pile(const History& history, const Series& series, const std::vector<Tooth>& teeth) {
+double highest_pile(const Series& series, const std::vector<Tooth>& teeth) {
   double pile = 0;
+  double fresh = 0;  // since the last collection of any kind
   double highest = 0;
-  double lowest = series[teeth[0].span.first];
   for (std::size_t index = teeth[0].span.first + 1; index < series.size(); ++index) {
+    const auto came_before = [&](const Tooth& tooth) { return tooth.span.last + 1 == index; };
+    if (std::ranges::any_of(teeth, came_before)) fresh = 0;
     const double change = series[index] - series[index - 1];
-    const bool is_ours = std::ranges::any_of(
-        history.process().probes,
-        [&](const model::Probe& probe) { return history.index_after(probe.time) == index; });
     // One of the job's own collections would have freed what we did, too.
-    if (!is_ours)
-      pile = change < -(series[index - 1] - lowest) / 2
-                 ? series[index] - std::min(lowest, series[index])
-                 : std::max(pile + change, 0.0);
-    lowest = std::min(lowest, series[index]);
+    const bool was_collected = change < -std::max(fresh / 2, pile / 50);
+    fresh = std::max(fresh + change, 0.0);
+    pile = was_collected ? fresh : std::max(pile + change, 0.0);
     highest = std::max(highest, pile);
   }
   return highest;
@@ -140,7 +137,10 @@ void find_in(const History& history, const std::vector<unsigned>& classes,
   Observation observation = account ? observe(history, culprit, model::Cause::kGarbage, *account)
                                     : observe(history, culprit, model::Cause::kGarbage);
   model::Finding& finding = observation.finding;
-  finding.bytes = highest_pile(history, culprit.series, teeth);
+  // A leak in the same classes is no part of the pile.
+  const double all_rate =
+      (culprit.series[largest.span.last] - culprit.series[largest.span.first]) / steps_of(largest);
+  finding.bytes = highest_pile(culprit.series, teeth) * std::min(rate / all_rate, 1.0);
   finding.evidence.push_back(
       fmt::format("a full garbage collection at {} {} freed {} of it", history.unit(),
                   model::format_count(std::llround(history.step(largest.span.last))),

@@ -70,7 +70,9 @@ bool is_dying_away(const Floor& floor, Span span) {
 }
 
 bool is_speeding_up(const Series& rates) {
-  return rates[5] > 1.1 * rates[4] && rates[4] > 1.1 * rates[3] && rates[3] > 1.1 * rates[2];
+  // A tenfold rate is a jump, not a curve.
+  return rates[5] < 10 * rates[4] && rates[5] > 1.1 * rates[4] && rates[4] > 1.1 * rates[3] &&
+         rates[3] > 1.1 * rates[2];
 }
 
 // Readings from outside now and then catch another phase of the step, which dents the floor. Where
@@ -155,8 +157,8 @@ std::optional<Growth> find_lasting_growth(const Floor& floor) {
   if (!growth || !is_significant(floor, growth->whole)) growth = find_ramp(floor);
   if (!growth || growth->rate <= 0 || is_dying_away(floor, growth->whole)) return std::nullopt;
   // One jump can make a span significant whose even part is only the floor of noise.
-  const double even_rise = growth->rate * floor.length(growth->whole);
-  return even_rise >= std::max(kLeastRise, kRiseOverNoise * floor.noise(growth->whole))
+  const double even_rise = growth->rate * floor.length(growth->measured);
+  return even_rise >= std::max(kLeastRise / 2, kRiseOverNoise * floor.noise(growth->whole))
              ? growth
              : std::nullopt;
 }
@@ -177,9 +179,11 @@ std::optional<Growth> find_bounded_growth(const Floor& floor) {
   const double gradual = std::accumulate(largest.begin() + kOneOffJumps, largest.end(), 0.0);
   if (typical <= 0 || gradual < kLeastShortRise) return std::nullopt;
   const auto counts = [&](double rise) { return rise >= typical / 8; };
+  // NOLINTBEGIN(modernize-use-ranges): clang cannot compile views::reverse in GCC 12's library.
   const Span span{
       static_cast<std::size_t>(std::ranges::find_if(rises, counts) - rises.begin()),
       static_cast<std::size_t>(rises.rend() - std::find_if(rises.rbegin(), rises.rend(), counts))};
+  // NOLINTEND(modernize-use-ranges)
   if (gradual < floor.rise(span) / 3 || !is_significant(floor, span)) return std::nullopt;
   if (span.last == floor.last() && !is_dying_away(floor, span)) return std::nullopt;
   return describe(floor, span, span);

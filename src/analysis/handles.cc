@@ -9,9 +9,14 @@
 namespace ebbline::analysis {
 namespace {
 
-// The tests for growth are made for bytes. With this many to a handle, they need 16 or more.
-constexpr double kBytesToAHandle = 64;
 constexpr double kDay = 86400;
+
+// The tests for growth are made for bytes, and need 1,024. This sets the least rise in each
+// account. Imports and large blocks add mappings by the dozen.
+double bytes_to_a_unit(unsigned account) {
+  if (account == model::kSharedFileAccount) return 1.0 / 64;
+  return account == model::kMappingAccount ? 8 : 64;
+}
 
 std::string describe_descriptor_kinds(const History& history, Span span) {
   std::vector<std::string> kinds;
@@ -73,8 +78,7 @@ void find_handles(const History& history, Results& results) {
   for (const auto& [number, account] : history.process().accounts) {
     if (account.role != model::Role::kObjects || number >= model::kFirstDescriptorKind) continue;
     const Series count = history.bytes(model::used_class(number));
-    const auto growth = find_polled_growth(
-        history, count, number == model::kSharedFileAccount ? 1.0 / 64 : kBytesToAHandle);
+    const auto growth = find_polled_growth(history, count, bytes_to_a_unit(number));
     if (!growth) continue;
     for (const Culprit& culprit :
          attribute(history, {model::used_class(number)}, count, *growth,

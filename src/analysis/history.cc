@@ -42,20 +42,20 @@ History::History(const model::Recording& recording, const model::Timeline& timel
       if (gauge < model::kSizeClasses) live_.back() += static_cast<double>(amount);
     }
   }
-  undo_first_probe();
+  for (const model::Probe& probe : process_.probes) undo(probe);
 }
 
-// The first collection frees what the set-up left. That one fall would flatten the floor of all
-// steps before it.
-void History::undo_first_probe() {
-  const std::size_t after = process_.probes.empty() ? 0 : index_after(process_.probes[0].time);
+// The series show the job as it would have run unprobed. Falls of our own making would flatten the
+// floor of the steps before them.
+void History::undo(const model::Probe& probe) {
+  const std::size_t after = index_after(probe.time);
   if (after == 0 || after == size()) return;
-  for (const auto [gauge, amount] : process_.probes[0].changes) {
-    if (gauge >= model::blocks_gauge(model::kClasses)) continue;
+  double host = 0;
+  for (const auto [gauge, amount] : probe.changes) {
     changes_[gauge].push_back({.point = after, .amount = -static_cast<double>(amount)});
-    for (std::size_t index = after; index < size() && gauge < model::kSizeClasses; ++index)
-      live_[index] -= static_cast<double>(amount);
+    if (gauge < model::kSizeClasses) host -= static_cast<double>(amount);
   }
+  for (std::size_t index = after; index < size(); ++index) live_[index] += host;
 }
 
 std::size_t History::index_after(model::Microseconds time) const {
@@ -85,6 +85,17 @@ Series History::gauge(model::Gauge gauge) const {
   for (const auto [point, amount] : entries->second) series[point] += amount;
   std::partial_sum(series.begin(), series.end(), series.begin());
   return series;
+}
+
+double History::last_level(model::Gauge wanted) const {
+  double level = gauge(wanted).back();
+  for (const model::Probe& probe : process_.probes) {
+    const std::size_t after = index_after(probe.time);
+    const auto change = std::ranges::find(probe.changes, wanted, &model::Change::gauge);
+    if (after > 0 && after < size() && change != probe.changes.end())
+      level += static_cast<double>(change->amount);
+  }
+  return level;
 }
 
 std::vector<model::Id> History::sites() const {

@@ -40,12 +40,14 @@ class History {
   [[nodiscard]] Series bytes(unsigned size_class) const {
     return gauge(model::bytes_gauge(size_class));
   }
+  // At the last point, as it was measured: with what our probes changed.
+  [[nodiscard]] double last_level(model::Gauge gauge) const;
   // The sites that changed, by id. Their series start from an arbitrary level.
   [[nodiscard]] std::vector<model::Id> sites() const;
   [[nodiscard]] Floor floor_of(const Series& series) const { return {steps_, series}; }
 
  private:
-  void undo_first_probe();
+  void undo(const model::Probe& probe);
 
   struct Entry {
     std::size_t point;

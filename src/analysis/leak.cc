@@ -77,14 +77,13 @@ bool is_miscounted(const History& history, const Culprit& culprit) {
          !find_lasting_growth(history.floor_of(culprit.samples));
 }
 
-// A run can end while bounded things are still filling, down to CPython's 10 KiB of spare dicts.
-// Past these sizes they are not that.
+// A run can end while bounded things are still filling. Past these sizes they are not that.
 bool is_warm_up(const History& history, const Culprit& culprit) {
   const Span span = culprit.growth.whole;
   const double bytes = culprit.growth.rate * (history.step(span.last) - history.step(span.first));
   if (!culprit.blame) return bytes < 32 * model::kKiB;
   if (culprit.blame->is_probe || (culprit.blame->is_import && !history.is_exact())) return true;
-  return bytes < (culprit.blame->fills_known_cache ? 512 : 12) * model::kKiB;
+  return bytes < (culprit.blame->fills_known_cache ? 512 : 4) * model::kKiB;
 }
 
 void add_evidence(const History& history, const Culprit& culprit, const Growth& all,
@@ -129,8 +128,7 @@ void find_leaks(const History& history, Results& results) {
   if (!component) return;
   for (Culprit& culprit : attribute(history, component->classes, component->series,
                                     component->growth, find_lasting_growth)) {
-    if (is_warm_up(history, culprit) ||
-        !survives_collection(history, results, model::kHost, culprit))
+    if (is_warm_up(history, culprit) || !survives_collection(results, model::kHost, culprit))
       continue;
     if (is_miscounted(history, culprit)) {
       results.blind_spots.push_back(fmt::format(

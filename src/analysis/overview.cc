@@ -13,7 +13,7 @@ void Overview::add_usage(const Moments& moments) {
     const auto peak = std::ranges::find(peaks, account.memory, &Snapshot::memory);
     if (!account.holds_bytes() || peak == peaks.end()) continue;
     const auto level = [&](unsigned tally) {
-      return moments.history() != nullptr ? moments.history()->bytes(tally).back()
+      return moments.history() != nullptr ? moments.history()->last_level(model::bytes_gauge(tally))
                                           : level_in(**peak, model::bytes_gauge(tally));
     };
     const double reserved = level(account.held_class(number));
@@ -41,7 +41,7 @@ void Overview::add_balance(const Moments& moments) {
       clock_.last_time - std::max((clock_.last_time - clock_.first_time) / 10, model::kSecond / 4);
   if (peak == peaks.end() || process.end_time.value_or(INT64_MAX) < near_end) return;
   const auto level = [&](model::Gauge gauge) {
-    return history != nullptr ? history->gauge(gauge).back() : level_in(**peak, gauge);
+    return history != nullptr ? history->last_level(gauge) : level_in(**peak, gauge);
   };
   double live = 0;
   double in_arenas = 0;

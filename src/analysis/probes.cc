@@ -13,9 +13,8 @@ namespace {
 using model::format_count;
 using Outcome = model::Probe::Outcome;
 
-// Growth this much slower than the garbage, in blocks that fall with it, is the rest of its
-// objects.
-constexpr double kLesserShare = 0.2;
+// Less than this is the error in the two rates.
+constexpr double kLeastSurvivingShare = 0.2;
 
 const char* why_not_collected(const History& history) {
   const model::Process& process = history.process();
@@ -28,16 +27,6 @@ const char* why_not_collected(const History& history) {
     case Outcome::kTraced: return "a debugger or a coverage tool is tracing the job";
     default: return "the growth was too slight, or the job too short";
   }
-}
-
-// How fast the series rose from just after one collection to just after the last.
-std::optional<double> rate_between_collections(const History& history, const Series& series) {
-  const auto collections = collections_in(history);
-  if (collections.size() < 3) return std::nullopt;
-  const std::size_t first = history.index_after(collections[1]->time);
-  const std::size_t last = history.index_after(collections.back()->time);
-  if (last >= history.size() || last <= first) return std::nullopt;
-  return (series[last] - series[first]) / (history.step(last) - history.step(first));
 }
 
 struct Candidate {
@@ -87,25 +76,16 @@ std::vector<const model::Probe*> collections_in(const History& history) {
   return collections;
 }
 
-bool survives_collection(const History& history, const Results& results, const std::string& memory,
-                         Culprit& culprit) {
+bool survives_collection(const Results& results, const std::string& memory, Culprit& culprit) {
+  Growth& growth = culprit.growth;
   for (const Observation& garbage : results.observations) {
-    if (garbage.finding.cause != model::Cause::kGarbage ||
-        garbage.finding.bytes_per_step < kLesserShare * culprit.growth.rate)
-      continue;
-    const bool shares_line = culprit.blame && garbage.keys.contains(culprit.blame->key);
-    const bool is_lesser =
-        garbage.finding.memory == memory &&
-        (!culprit.blame || culprit.growth.rate < kLesserShare * garbage.finding.bytes_per_step);
-    const auto surviving = rate_between_collections(history, culprit.series);
-    if (!shares_line &&
-        !(is_lesser && (surviving ? *surviving < culprit.growth.rate / 2 : !culprit.blame)))
-      continue;
-    if (surviving.value_or(0) <
-        kLesserShare * std::max(culprit.growth.rate, garbage.finding.bytes_per_step))
-      return false;
-    culprit.growth.rate = culprit.growth.latest_rate = *surviving;
-    culprit.growth.lowest_rate = culprit.growth.highest_rate = *surviving;
+    const model::Finding& freed = garbage.finding;
+    if (freed.cause != model::Cause::kGarbage || freed.memory != memory) continue;
+    if (culprit.blame && !garbage.keys.contains(culprit.blame->key)) continue;
+    if (growth.rate - freed.bytes_per_step < kLeastSurvivingShare * growth.rate) return false;
+    for (double* rate :
+         {&growth.rate, &growth.lowest_rate, &growth.highest_rate, &growth.latest_rate})
+      *rate = std::max(*rate - freed.bytes_per_step, 0.0);
   }
   return true;
 }

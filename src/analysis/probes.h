@@ -12,8 +12,7 @@ std::vector<const model::Probe*> collections_in(const History& history);
 
 // Takes out of `culprit` what the garbage findings in `results` explain. Returns false if that is
 // all of it.
-bool survives_collection(const History& history, const Results& results, const std::string& memory,
-                         Culprit& culprit);
+bool survives_collection(const Results& results, const std::string& memory, Culprit& culprit);
 
 // Says that a collection was tried and did not help, or why none was.
 void add_collection_evidence(const History& history, Span span, model::Finding& finding);

@@ -46,9 +46,10 @@ std::vector<Window> measure_windows(const History& history) {
     const double waited =
         std::clamp((waiting[last] - waiting[first]) / model::kSecond / elapsed, 0.0, 0.95);
     const double collected = (collecting[last] - collecting[first]) / model::kSecond / steps;
-    // Collections come in a few long steps, which a median passes over.
+    // Collections come in a few long steps, which a quartile passes over.
     const double mean = elapsed / steps;
-    const double usual = std::min(median(times) + collected, mean);
+    std::ranges::sort(times);
+    const double usual = std::min(times[times.size() / 4] + collected, mean);
     windows.push_back({.seconds = std::min(usual, mean * (1 - waited)),
                        .collecting = collected,
                        .retries = (retries[last] - retries[first]) / steps});
@@ -56,17 +57,24 @@ std::vector<Window> measure_windows(const History& history) {
   return windows;
 }
 
-// A busy neighbour comes and goes, or makes one jump. It does not make nearly every window slower.
-bool rises_steadily(const std::vector<Window>& windows) {
-  const double total = windows.back().seconds - windows.front().seconds;
-  std::size_t pauses = 0;
-  for (std::size_t index = 1; index < windows.size(); ++index) {
-    const double change = windows[index].seconds - windows[index - 1].seconds;
-    if (change > 0.6 * total || change < -0.15 * total) return false;
-    pauses += static_cast<std::size_t>(change < 0.02 * total);
+// Noise only adds time, so each window counts as no slower than any that follows it.
+void lower_to_floor(std::vector<Window>& windows) {
+  for (std::size_t index = windows.size() - 1; index-- > 0;) {
+    windows[index].seconds = std::min(windows[index].seconds, windows[index + 1].seconds);
   }
-  return windows.back().seconds >= kProblemRatio * windows.front().seconds &&
-         3 * pauses <= windows.size() - 1;
+}
+
+// A busy neighbour comes and goes, or makes one jump. It does not lift the floor again and again.
+bool rises_steadily(const std::vector<Window>& windows) {
+  const double first = windows.front().seconds;
+  const double total = windows.back().seconds - first;
+  Series changes;
+  for (std::size_t index = 1; index < windows.size(); ++index)
+    changes.push_back(windows[index].seconds - windows[index - 1].seconds);
+  const auto rises = static_cast<std::size_t>(
+      std::ranges::count_if(changes, [&](double change) { return change >= 0.03 * total; }));
+  return first + total >= kProblemRatio * first && 3 * rises >= 2 * changes.size() &&
+         total - std::ranges::max(changes) >= std::max(0.4 * total, 0.35 * first);
 }
 
 std::string format_time(double seconds) {
@@ -92,8 +100,10 @@ void find_slowdown(const History& history, Results& results) {
   if (history.clock().source == model::StepSource::kSeconds ||
       history.seconds(history.size() - 1) - history.seconds(0) < kShortestSeconds)
     return;
-  const std::vector<Window> windows = measure_windows(history);
-  if (windows.empty() || !rises_steadily(windows)) return;
+  std::vector<Window> windows = measure_windows(history);
+  if (windows.empty()) return;
+  lower_to_floor(windows);
+  if (!rises_steadily(windows)) return;
   const Window& first = windows.front();
   const Window& last = windows.back();
   Observation observation;

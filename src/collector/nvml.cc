@@ -5,6 +5,7 @@
 
 #include <climits>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace ebbline::collector {
@@ -50,7 +51,7 @@ std::optional<std::int64_t> Nvml::used_by(int pid, const wire::Device& device) {
   }
   processes.resize(std::min(count, kMostProcesses));
   for (const ProcessInfo& process : processes) {
-    if (static_cast<int>(process.pid) == pid && process.used_memory != kNotAvailable)
+    if (std::cmp_equal(process.pid, pid) && process.used_memory != kNotAvailable)
       return process.used_memory;
   }
   return std::nullopt;

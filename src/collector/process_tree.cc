@@ -23,7 +23,7 @@ std::vector<int> ProcessTree::exit_descriptors() const {
   return descriptors;
 }
 
-void ProcessTree::add(model::Process info, std::unique_ptr<AgentFeed> feed,
+void ProcessTree::add(const model::Process& info, std::unique_ptr<AgentFeed> feed,
                       model::Microseconds now) {
   const int pid = info.pid;
   suspects_.erase(pid);
@@ -37,8 +37,7 @@ void ProcessTree::add(model::Process info, std::unique_ptr<AgentFeed> feed,
       end(earlier, now);
     }
   }
-  living_.try_emplace(pid, next_id_++, std::move(info), std::move(feed))
-      .first->second.set_headroom(headroom_);
+  living_.try_emplace(pid, next_id_++, info, std::move(feed)).first->second.set_headroom(headroom_);
 }
 
 void ProcessTree::admit(Listener::Arrival arrival, model::Microseconds now) {
@@ -49,8 +48,8 @@ void ProcessTree::admit(Listener::Arrival arrival, model::Microseconds now) {
                       .executable = {path.data(), strnlen(path.data(), path.size())},
                       .start_time = start_.at(segment.start_ns),
                       .end_time = std::nullopt};
-  add(std::move(info),
-      std::make_unique<AgentFeed>(arrival.pid, std::move(arrival.segment), catalog_, start_), now);
+  add(info, std::make_unique<AgentFeed>(arrival.pid, std::move(arrival.segment), catalog_, start_),
+      now);
 }
 
 void ProcessTree::find_unwatched(int root, model::Microseconds now) {
@@ -75,7 +74,7 @@ void ProcessTree::find_unwatched(int root, model::Microseconds now) {
     if (earlier != suspects_.end() && earlier->second.executable == executable)
       info = earlier->second;
     if (info.gaps != model::kNotPreloaded || now - info.start_time >= kAgentStartTime) {
-      add(std::move(info), nullptr, now);
+      add(info, nullptr, now);
     } else {
       suspects[pid] = std::move(info);
     }

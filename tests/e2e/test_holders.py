@@ -48,7 +48,7 @@ HOLDERS = {
     "cache": ("load = functools.cache(lambda n: block())", "load(n)", "load.<cache>"),
     "frozen": ("kept = collections.deque()\ngc.freeze()", "kept.append(block())", "kept"),
     "linked list": (
-        "class Link:\n    def __init__(self, rest): self.rest, self.data = rest, block()\nhead = None",
+        "class Link:\n    def __init__(self, rest): self.rest, self.b = rest, block()\nhead = None",
         "head = Link(head)",
         "head",
     ),
@@ -159,7 +159,8 @@ TORCH = """
     import numpy, time, torch
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    model = torch.nn.Sequential(torch.nn.Linear(64, 256), torch.nn.Dropout(), torch.nn.Linear(256, 1))
+    layers = torch.nn.Linear(64, 256), torch.nn.Dropout(), torch.nn.Linear(256, 1)
+    model = torch.nn.Sequential(*layers)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
 
     def loss():

@@ -172,7 +172,8 @@ def test_the_agent_brings_no_runtime_and_no_late_initialisers():
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
     exported = [line.split()[-1] for line in output("nm", "-D", "--defined-only").splitlines()]
     mangled = [name for name in exported if name.startswith("_Z")]
-    assert {name[:4] for name in mangled} == {"_Znw", "_Zna", "_Zdl", "_Zda"}
+    others = [name for name in mangled if not name.startswith("_ZN3c1027report")]
+    assert {name[:4] for name in others} == {"_Znw", "_Zna", "_Zdl", "_Zda"}
     # Hooks run before initialisers, which would then wipe their state. start_agent is the one.
     sections = [line.split() for line in output("objdump", "-h").splitlines()]
     assert [int(row[2], 16) for row in sections if ".init_array" in row] == [2 * 8]

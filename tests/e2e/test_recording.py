@@ -43,7 +43,7 @@ def test_it_is_readable_while_written_and_whole_after_the_group_is_killed(work):
 
 def test_the_summary_needs_neither_binaries_nor_sources(work, program):
     job = shutil.copy(program("hard_stacks.cc"), work.folder)
-    summary = work.run(job).stderr.removeprefix("ebbline: watching host\n")
+    summary = work.run(job).stderr.removeprefix("ebbline: watching host and devices\n")
     os.remove(job)
     assert work.ebbline("report", work.recording).stdout == summary
     assert "leak  host memory grows by 1.0 MiB a step (1.0 to 1.0), since step 1" in summary
@@ -52,7 +52,11 @@ def test_the_summary_needs_neither_binaries_nor_sources(work, program):
 
 
 def test_a_recording_of_format_1_still_opens(work):
-    leak = assert_leak(work.report(FIXTURE), 50_040, 0.01, marker=None)
+    report = work.report(FIXTURE)
+    leak = assert_leak(report, 50_040, 0.01, marker=None)
+    assert leak["holder"] == "kept"
+    assert [(row["name"], row["used"]) for row in report["accounts"]] == [("arena", 4096)]
+    assert report["failures"][0]["request"]["bytes"] == 8192
     assert leak["site"]["source"] == "kept.append(bytes(50_000))"
 
 
@@ -83,7 +87,7 @@ def test_the_job_runs_on_when_the_recording_cannot_grow(work):
     """)
     result = work.run(
         *["sh", "-c", f"ulimit -f unlimited; exec {PYTHON} {job}"],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (48_000, -1)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (72_000, -1)),
     )
     assert (result.returncode, result.stdout) == (0, "done\n")
     assert "the rest of the job was not recorded" in result.stderr

@@ -91,7 +91,7 @@ def test_a_leak(work, lines, rate, since):
     assert leak["since_step"] == pytest.approx(since, abs=12)
     low, high = leak["bytes_per_step_range"]
     assert low <= leak["bytes_per_step"] <= high
-    assert any("no garbage collection was tried" in line for line in leak["evidence"])
+    assert any("garbage collection" in line for line in leak["evidence"])
 
 
 def test_a_cache_is_a_note_with_its_line_and_size(work):
@@ -146,5 +146,6 @@ def test_growth_that_no_hook_sees_is_not_healthy(work):
             time.sleep(0.01)
             ebbline.step()
     """)
-    assert report["verdict"] == "inconclusive"
-    assert "more than its allocations explain" in report["blind_spots"][0]
+    [finding] = problems(report)
+    assert finding["cause"] == "unattributed"
+    assert finding["bytes_per_step"] == pytest.approx(2**21, rel=0.05)

@@ -50,7 +50,7 @@ struct State {
   bool capture_broken = false;
   int primary_references = 0;
 };
-State& g = *new State;
+State& g = *new State;  // NOLINT(bugprone-throwing-static-initialization): outlives all callers
 thread_local CUcontext t_context = nullptr;
 thread_local CUstreamCaptureMode t_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 auto* const kPrimary = reinterpret_cast<CUcontext>(0x100);
@@ -282,7 +282,7 @@ CUresult cuGetProcAddress_v2(const char* name, void** function, int version, cuu
                              CUdriverProcAddressQueryResult* status) {
   static const std::map<std::string, char*> symbols = [] {
     Dl_info self{};
-    dladdr(&kPrimary, &self);
+    dladdr(&kOthers, &self);
     std::map<std::string, char*> found;
     std::ifstream listing(std::string(self.dli_fname) + ".symbols");
     for (std::string address, kind, symbol; listing >> address >> kind >> symbol;) {

@@ -20,7 +20,7 @@ enum Space : std::uint16_t { kObjects = 2000, kSharedAddresses };
 
 // Threads that race to fill this in write the same values.
 struct {
-#define EBBLINE_MEMBER(name) decltype(&::name) name;
+#define EBBLINE_MEMBER(name) decltype(&::name) name;  // NOLINT(bugprone-macro-parentheses)
   EBBLINE_OPENCL_QUERIES(EBBLINE_MEMBER)
 #undef EBBLINE_MEMBER
   std::atomic<bool> is_ready;

@@ -99,7 +99,7 @@ class Module {
       const std::uintptr_t first = module_.l_addr + part.p_vaddr;
       const std::uintptr_t end = first + part.p_memsz;
       is_writable |=
-          part.p_type == PT_LOAD && part.p_flags == (PF_R | PF_W) && slot >= first && slot < end;
+          part.p_type == PT_LOAD && (part.p_flags & PF_W) != 0 && slot >= first && slot < end;
       is_sealed |=
           part.p_type == PT_GNU_RELRO && page + page_size > first && page + page_size <= end;
     }
@@ -139,6 +139,8 @@ void redirect_closure(void* handle, int depth) {
 }  // namespace
 
 void redirect_imports(void* handle) {
+  // The program is never deep-bound, and opening its libraries could run their constructors early.
+  if (*static_cast<const link_map*>(handle)->l_name == '\0') return;
   const KeepErrno keep_errno;
   redirect_closure(handle, 0);
 }

@@ -98,7 +98,8 @@ void Pages::read_regions() {
 
 bool Pages::hand_over(model::Process& process) {
   if (!new_regions_) return false;
-  process.regions = *std::exchange(new_regions_, std::nullopt);
+  process.regions = std::move(*new_regions_);
+  new_regions_.reset();
   return true;
 }
 

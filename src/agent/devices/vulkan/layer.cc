@@ -81,11 +81,11 @@ std::size_t g_hook_count;
 
 template <typename Link>
 Link* find_link(const void* chain, VkStructureType type) {
-  auto* link = static_cast<Link*>(const_cast<void*>(chain));
+  const auto* link = static_cast<const Link*>(chain);
   while (link != nullptr && (link->sType != type || link->function != VK_LAYER_LINK_INFO)) {
-    link = static_cast<Link*>(const_cast<void*>(link->pNext));
+    link = static_cast<const Link*>(link->pNext);
   }
-  return link;
+  return const_cast<Link*>(link);  // each layer advances it for the next
 }
 
 template <typename Function, typename Find, typename Handle>

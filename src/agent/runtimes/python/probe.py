@@ -38,7 +38,8 @@ Module = type(sys)
 Function = type(lambda: None)
 Cell = type((lambda value: lambda: value)(0).__closure__[0])  # type: ignore[index]
 LruCache = getattr(sys.modules.get("_functools"), "_lru_cache_wrapper", None)
-Slot = type(Module.__dict__["__dict__"])
+MODULE_DICT = vars(Module)["__dict__"]
+Slot = type(MODULE_DICT)
 PLAIN = (int, float, bool, str, bytes, bytearray, list, tuple, dict, set, type(None))
 
 # From the search before: items by id, and items and nodes by path, since a holder may be replaced.
@@ -57,7 +58,7 @@ def type_name(thing: object) -> str:
 
 def module_dict(module: object) -> "dict[str, Any]":
     is_module = issubclass(type(module), Module)
-    return Module.__dict__["__dict__"].__get__(module) if is_module else {}
+    return MODULE_DICT.__get__(module) if is_module else {}
 
 
 def loaded(module: str, name: str) -> "Any":
@@ -259,7 +260,7 @@ def name_step(chain: "list[Any]", index: int) -> "tuple[str, Any]":
     if type(parent) is Function and parent.__closure__ is child:
         return ".<closure>", None
     if type(above) is Function and above.__closure__ is parent:
-        position = [cell is child for cell in parent].index(True)
+        position = [cell is child for cell in parent or ()].index(True)
         return "." + above.__code__.co_freevars[position], None
     if issubclass(type(parent), dict) and (key := key_of(parent, child)) is not None:
         if type(key) is str and (index == 1 or is_namespace(above, parent)):

@@ -36,7 +36,8 @@ bool is_wanted() {
 wire::Bytes join_texts(std::initializer_list<std::string_view> texts) {
   char* end = g_texts.data();
   for (const std::string_view text : texts) {
-    end = std::copy_n(text.data(), std::min(text.size(), (g_texts.size() / texts.size()) - 1), end);
+    end =
+        std::copy_n(text.begin(), std::min(text.size(), (g_texts.size() / texts.size()) - 1), end);
     *end++ = '\0';
   }
   return std::as_bytes(std::span(g_texts.data(), end));
