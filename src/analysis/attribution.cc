@@ -96,10 +96,10 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
     exact.at(size_class) =
         history.floor_of(history.gauge(model::bytes_gauge(size_class))).rate(span);
   }
-  Classes related;
+  Selection related{.ends_with_span = find == find_bounded_growth};
   for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class)
-    related.set(size_class);
-  if (classes.at(0) >= model::kSizeClasses) related.reset().set(classes[0]);
+    related.classes.set(size_class);
+  if (classes.at(0) >= model::kSizeClasses) related.classes.reset().set(classes[0]);
   const std::vector<Group> groups = find_mistakes(history, related, exact, span);
   double total = 0;
   for (const Group& group : groups) total += group.rate;

@@ -65,8 +65,16 @@ bool is_dying_away(const Floor& floor, Span span) {
   const Series quarters = floor.window_rates(span, 4);
   const Series eighths = floor.window_rates(span, 8);
   const auto holds_up = [](double earlier, double later) { return later >= 0.78 * earlier; };
-  return std::ranges::adjacent_find(quarters, holds_up) == quarters.end() &&
-         std::abs(eighths[7] - eighths[6]) > 0.03 * eighths[6];
+  // Two eighths with a block or two in each are equal by chance.
+  double largest = 0;
+  for (std::size_t index = floor.index_at(floor.step(span.last) - (floor.length(span) / 8));
+       index < span.last; ++index) {
+    largest = std::max(largest, floor.rise({index, index + 1}));
+  }
+  const bool ends_evenly =
+      std::abs(eighths[7] - eighths[6]) <= 0.03 * eighths[6] &&
+      (span.last - span.first < 32 || 3 * largest <= eighths[7] * floor.length(span) / 8);
+  return std::ranges::adjacent_find(quarters, holds_up) == quarters.end() && !ends_evenly;
 }
 
 bool is_speeding_up(const Series& rates) {

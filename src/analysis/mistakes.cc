@@ -21,14 +21,17 @@ struct GrowingSite {
 
 // Samples of blocks that live for a step or two come and go, and can end on a rise by chance.
 // They count only in a class where nothing steadier grows.
-std::vector<GrowingSite> measure_sites(const History& history, const Classes& classes, Span span) {
+std::vector<GrowingSite> measure_sites(const History& history, const Selection& selection,
+                                       Span span) {
   std::vector<GrowingSite> sites;
   std::array<bool, model::kClasses> has_steady{};
   for (const model::Id id : history.sites()) {
-    if (!classes.test(history.recording().sites.at(id).size_class)) continue;
+    if (!selection.classes.test(history.recording().sites.at(id).size_class)) continue;
     GrowingSite& entry = sites.emplace_back();
     entry.site = history.recording().sites.at(id);
     entry.series = history.gauge(model::kFirstSiteGauge + id);
+    if (selection.ends_with_span)
+      std::ranges::fill(std::span(entry.series).subspan(span.last + 1), entry.series[span.last]);
     const Floor floor = history.floor_of(entry.series);
     entry.rate = floor.rate(span);
     // Older samples than the last sixth's must be among those that stayed.
@@ -66,9 +69,9 @@ Group unsampled_growth(const History& history, const ByClass& exact, const ByCla
 }
 
 // Scales each class's samples so that they add up to the exact growth of that class.
-std::vector<Group> group_by_stack(const History& history, const Classes& classes,
+std::vector<Group> group_by_stack(const History& history, const Selection& selection,
                                   const ByClass& exact, Span span) {
-  const std::vector<GrowingSite> sites = measure_sites(history, classes, span);
+  const std::vector<GrowingSite> sites = measure_sites(history, selection, span);
   ByClass sampled{};
   for (const GrowingSite& entry : sites) sampled.at(entry.site.size_class) += entry.rate;
   // A buffer that grows moves from class to class, so a stack counts in all of its classes.
@@ -86,7 +89,7 @@ std::vector<Group> group_by_stack(const History& history, const Classes& classes
   for (auto& [stack, group] : by_stack) {
     group.rate = history.floor_of(group.sampled).rate(span);
     if (group.rate <= 0) continue;
-    group.blame = blame(history.recording(), history.process(), stack, !classes.test(0));
+    group.blame = blame(history.recording(), history.process(), stack, !selection.classes.test(0));
     group.keeps_graph = group.blame->is_graph_node;
     group.keys = {group.blame->key};
     groups.push_back(std::move(group));
@@ -140,9 +143,9 @@ bool in_same_function(const Blame& one, const Blame& other) {
 
 }  // namespace
 
-std::vector<Group> find_mistakes(const History& history, const Classes& classes,
+std::vector<Group> find_mistakes(const History& history, const Selection& selection,
                                  const ByClass& exact, Span span) {
-  std::vector<Group> groups = group_by_stack(history, classes, exact, span);
+  std::vector<Group> groups = group_by_stack(history, selection, exact, span);
   merge(groups,
         [](const Group& one, const Group& other) { return one.blame->key == other.blame->key; });
   for (Group& group : groups) group.rate = history.floor_of(group.sampled).rate(span);

@@ -14,7 +14,12 @@ namespace ebbline::analysis {
 
 using ByClass = std::array<double, model::kClasses>;
 
-using Classes = std::bitset<model::kClasses>;
+// The sites to look at.
+struct Selection {
+  std::bitset<model::kClasses> classes;  // all the host's, or one account's
+  // A full cache replaces its blocks with unsampled ones, so its samples count only until then.
+  bool ends_with_span = false;
+};
 
 // The sites that are one mistake.
 struct Group {
@@ -28,9 +33,8 @@ struct Group {
   double rate = 0;
 };
 
-// Looks at the sites of `classes`, which are all the host's or one account's. `exact` holds each
-// class's counted rate over `span`. The largest comes first.
-std::vector<Group> find_mistakes(const History& history, const Classes& classes,
+// `exact` holds each class's counted rate over `span`. The largest comes first.
+std::vector<Group> find_mistakes(const History& history, const Selection& selection,
                                  const ByClass& exact, Span span);
 
 }  // namespace ebbline::analysis

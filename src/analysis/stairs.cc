@@ -54,11 +54,15 @@ std::optional<Growth> follow_pattern(const Floor& floor, const std::vector<Span>
     return std::nullopt;
   }
   const Span measured{jumps[newest - rates.size()].first, jumps[newest].first};
-  return Growth{.rate = floor.rate(measured),
+  // The first jumps of a buffer that doubles are too small to stand out.
+  const double rate = floor.rate(measured);
+  const bool began_at_once = within(floor.rate({0, whole.first / 2}), rate, 1.6) &&
+                             within(floor.rate({whole.first / 2, whole.first}), rate, 1.6);
+  return Growth{.rate = rate,
                 .lowest_rate = std::ranges::min(rates),
                 .highest_rate = std::ranges::max(rates),
-                .latest_rate = floor.rate(measured),
-                .whole = whole,
+                .latest_rate = rate,
+                .whole = {began_at_once ? 0 : whole.first, whole.last},
                 .measured = measured};
 }
 

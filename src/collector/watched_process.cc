@@ -81,6 +81,7 @@ void WatchedProcess::drain(Clocks& clocks, RunStart start) {
         return clock != Clocks::kSeconds && clock != clocks.requested();
       });
       own_clock_ = clocks.add(source, "", id_);
+      suspicion_ = {};
     }
     clocks.advance(*own_clock_, step.step, start.at(step.time_ns));
     TimelineBuilder& own = timeline(*own_clock_);

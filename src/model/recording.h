@@ -147,7 +147,7 @@ inline constexpr unsigned kFirstDescriptorKind = 104;
 
 // An experiment in the job: a full garbage collection, and a search for holders.
 struct Probe {
-  enum class Outcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kTraced };
+  enum class Outcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kImporting, kTraced };
 
   Microseconds time = 0;
   Microseconds duration = 0;

@@ -94,7 +94,7 @@ struct DescriptorRecord {
   std::uint64_t weight;
 };
 
-enum class ProbeOutcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kTraced };
+enum class ProbeOutcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kImporting, kTraced };
 
 struct ProbeRecord {
   std::int64_t time_ns;

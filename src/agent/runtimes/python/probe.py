@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     def is_the_jobs(error: Exception) -> bool: ...
 
 
-COLLECTED, COLLECTOR_OFF, TOO_SLOW, TRACED = range(4)
+COLLECTED, COLLECTOR_OFF, TOO_SLOW, IMPORTING, TRACED = range(5)
 # A collection cannot be cut short, so it starts only if this estimate fits.
 SECONDS_A_BLOCK = 2.5e-7
 LONGEST_SEARCH = 0.25
@@ -71,6 +71,7 @@ def collect() -> None:
     if not gc.isenabled() or gc.get_threshold()[0] == 0 or flags & gc.DEBUG_SAVEALL:
         report_collection(COLLECTOR_OFF, 0, "")
         return
+    # A second search tells more than a second collection, so time is kept for it.
     if sys.getallocatedblocks() * SECONDS_A_BLOCK > seconds_left() - (
         LONGEST_SEARCH if collected else 0
     ):
@@ -365,11 +366,21 @@ def find_holders() -> None:
     )
 
 
+def is_importing() -> bool:
+    frame = sys._getframe().f_back
+    while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None
+
+
 def probe() -> None:
     if sys.gettrace() is not None:
         report_collection(TRACED, 0, "")
         return
-    # The search is quicker, and a later one tells more than a second collection would.
+    if is_importing():
+        report_collection(IMPORTING, 0, "")
+        return
+    # In this order, or the search's own objects would set off the job's collector.
+    collect()
     if seconds_left() > 0.1:
         find_holders()
-    collect()
