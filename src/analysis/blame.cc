@@ -125,6 +125,7 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
     blame.starts_thread |= frame.function.find("pthread_create") != std::string::npos ||
                            frame.function == "_dl_allocate_tls" ||
                            frame.file.ends_with("/threading.py");
+    blame.fills_flight_recorder |= frame.function.starts_with("c10d::FlightRecorder");
     blame.is_probe |= frame.file == "<ebbline>" && frame.function == "run_probe";
     blame.through_pool |= is_pool(frame);
     blame.through_driver |= is_driver(frame);
@@ -143,7 +144,7 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
     blame.is_graph_node = starts_with_any(asker->function, kGraphBuilders);
   }
   blame.fills_known_cache = fills_known_cache(blame.stack);
-  blame.fills_known_cache |= blame.is_probe;
+  blame.fills_known_cache |= blame.is_probe || blame.fills_flight_recorder;
   blame.key = key_of(blame, asker);
   return blame;
 }

@@ -15,11 +15,12 @@ struct Blame {
   std::string library;                   // that asked for the memory; empty if unknown
   std::string key;                       // equal for stacks that are the same mistake
   bool is_tensor = false;
-  bool is_graph_node = false;      // of PyTorch's autograd
-  bool fills_known_cache = false;  // one of those that CPython and PyTorch keep small
-  bool through_pool = false;       // a device pool that we see into was growing itself
-  bool through_driver = false;     // a device's driver took host memory
-  bool is_probe = false;           // our own
+  bool is_graph_node = false;          // of PyTorch's autograd
+  bool fills_known_cache = false;      // one of those that CPython and PyTorch keep small
+  bool through_pool = false;           // a device pool that we see into was growing itself
+  bool through_driver = false;         // a device's driver took host memory
+  bool fills_flight_recorder = false;  // a larger one, of the last 2,000 collectives
+  bool is_probe = false;               // our own
   bool starts_thread = false;
   bool is_inside_library = false;  // native code that is neither the interpreter nor the user's
   bool is_import = false;          // a module that the user's line loads

@@ -83,6 +83,7 @@ bool is_warm_up(const History& history, const Culprit& culprit) {
   const double bytes = culprit.growth.rate * (history.step(span.last) - history.step(span.first));
   if (!culprit.blame) return bytes < 32 * model::kKiB;
   if (culprit.blame->is_probe || (culprit.blame->is_import && !history.is_exact())) return true;
+  if (culprit.blame->fills_flight_recorder) return bytes < 16 * model::kMiB;
   return bytes < (culprit.blame->fills_known_cache ? 512 : 4) * model::kKiB;
 }
 

@@ -129,8 +129,8 @@ void find_holder(const History& history, Observation& observation) {
            candidate.bytes >= 0.4 * grown;
   };
   const auto best = std::ranges::max_element(candidates, {}, [&](const Candidate& candidate) {
-    return std::tuple(is_convincing(candidate), holds_graph(*candidate.holder), candidate.bytes,
-                      candidate.holder->nodes);
+    return std::tuple(is_convincing(candidate), holds_graph(*candidate.holder),
+                      candidate.holder->items_gained > 0, candidate.bytes, candidate.holder->nodes);
   });
   if (steps_grown < 3 || !is_convincing(*best)) return;
 

@@ -93,12 +93,12 @@ constexpr std::array kRules = {
     Rule{Cause::kPool, [](Seen seen) { return names(seen, "Vulkan"); },
          "free the VkDeviceMemory to which nothing is bound any more, or reuse it"},
     Rule{Cause::kPool, always, "trim the pool, or lower the amount that it may keep"},
-    Rule{Cause::kFragmentation, [](Seen seen) { return seen.is_symptom; },
-         "mend the leak; until then, MALLOC_MMAP_THRESHOLD_=65536 keeps large blocks out of the "
-         "heap"},
     Rule{Cause::kFragmentation, [](Seen seen) { return seen.in_arenas; },
          "keep what outlives a step in an array, not in small objects made among many short-lived "
          "ones"},
+    Rule{Cause::kFragmentation, [](Seen seen) { return seen.is_symptom; },
+         "mend the leak; until then, MALLOC_MMAP_THRESHOLD_=65536 keeps large blocks out of the "
+         "heap"},
     Rule{Cause::kFragmentation, always,
          "call malloc_trim(0) every few steps, or set MALLOC_MMAP_THRESHOLD_=65536 to keep large "
          "blocks out of the heap"},

@@ -1,6 +1,7 @@
 """Each cause beyond a plain leak is told apart, and its remedy makes the job healthy."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -366,3 +367,37 @@ def test_a_report_can_ignore_too_and_says_when_nothing_matches(work):
     assert "1 problem" in missed
     assert "--ignore '<module>' matched no finding" in missed
     assert work.ebbline("report", "--ignore", "", work.recording).returncode == 2
+
+
+def test_onednns_shape_cache_and_its_remedy(work):
+    job = """
+        import torch
+        torch.set_num_threads(1)
+        convolution = torch.nn.Conv2d(16, 16, 3)
+        with torch.no_grad():
+            for n in steps(160, 0):
+                convolution(torch.empty(2, 16, 20 + n // 13, 20 + n % 13))
+    """
+    leak = problems(work.diagnose_python(HEAD, job))[0]
+    assert (leak["cause"], leak["holder"]) == ("leak", None)
+    settings = dict(re.findall(r"(\w+_CAPACITY)=(\d+)", leak["remedy"]))
+    assert len(settings) == 2
+    assert_healthy(work.diagnose_python(HEAD, job, env=settings))
+
+
+def test_small_objects_that_pin_pythons_arenas_and_the_remedy(work):
+    job = """
+        import array
+        kept = {}
+        for n in steps(100):
+            rows = [bytes(4 * n + 40) for _ in range(30_000)]
+            kept.extend({})
+            rows.clear()
+    """
+    leak, fragmentation = problems(work.diagnose_python(HEAD, job.format("[]", "rows[::100]")))
+    assert (leak["holder"], fragmentation["cause"]) == ("kept", "fragmentation")
+    assert "Python's arenas" in said(fragmentation)
+    assert "array" in leak["remedy"] and "array" in fragmentation["remedy"]
+    assert_healthy(
+        work.diagnose_python(HEAD, job.format("array.array('b')", "[len(rows[0]) % 100]"))
+    )

@@ -126,3 +126,20 @@ def test_a_compiled_optimizer_step_keeps_its_graphs(work):
     watched, bare = work.run(PYTHON, job), work.execute([PYTHON, job])
     assert (watched.returncode, watched.stdout) == (0, bare.stdout)
     assert watched.stderr.count("Warning") == bare.stderr.count("Warning")
+
+
+def test_the_record_of_collectives_is_no_leak(work):
+    job = """
+        import os, time, torch, torch.distributed as distributed
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        store = distributed.FileStore("store", 1)
+        distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64))
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        for _ in range(400):
+            model(torch.randn(8, 64)).mean().backward()
+            optimizer.step()
+            time.sleep(0.002)
+        distributed.destroy_process_group()
+    """
+    assert_healthy(work.diagnose_python(job))
