@@ -18,6 +18,7 @@ struct Traits {
   bool keeps_graph = false;
   bool is_tensor = false;
   bool pins_storage = false;  // small views keep large arrays
+  bool is_faint = false;      // the samples of its line do not themselves keep rising
   bool pins_heap = false;
   bool in_arenas = false;
   bool starts_thread = false;

@@ -115,7 +115,7 @@ void doubt_if_slight(const History& history, Observation& observation) {
   if (finding.cause != model::Cause::kLeak || observation.in_account ||
       observation.is_inside_library || !finding.holder.empty() ||
       history.gauge(model::kArenaGauge).back() <= 0 ||
-      finding.bytes >= (finding.stack.empty() ? 256 : 48) * model::kKiB) {
+      finding.bytes >= (observation.is_faint ? 256 : 48) * model::kKiB) {
     return;
   }
   observation.stays_a_note = true;
@@ -139,6 +139,7 @@ void find_leaks(const History& history, Results& results) {
       continue;
     }
     Observation observation = observe(history, culprit, model::Cause::kLeak);
+    observation.is_faint = !culprit.blame || !find_lasting_growth(history.floor_of(culprit.series));
     add_evidence(history, culprit, component->growth, observation.finding);
     results.observations.push_back(std::move(observation));
   }

@@ -114,8 +114,9 @@ def is_installed(file: object) -> bool:
 
 
 def find_roots() -> "tuple[list[object], list[tuple[str, str]], int]":
-    """Returns namespaces, each one's prefix and place, and how many are the user's own."""
+    """Returns namespaces, each one's prefix and place, and how many to search first."""
     own: list[tuple[object, str, str]] = []
+    running: list[tuple[object, str, str]] = []
     installed: list[tuple[object, str, str]] = []
     for name, module in list(sys.modules.items()):
         if (names := module_dict(module)) and type(name) is str:
@@ -132,13 +133,14 @@ def find_roots() -> "tuple[list[object], list[tuple[str, str]], int]":
                 frames.append(frame)
             frame = frame.f_back
         for outer in reversed(frames):
-            roots = installed if is_installed(outer.f_code.co_filename) else own
-            roots.append((dict(locals_of(outer)), "", f", a local of {outer.f_code.co_name}()"))
+            is_own = not is_installed(outer.f_code.co_filename)
+            place = f", a local of {outer.f_code.co_name}()"
+            (own if is_own else running).append((dict(locals_of(outer)), "", place))
             if id(outer.f_globals) not in known:
                 known.add(id(outer.f_globals))
-                roots.append((outer.f_globals, "", ""))
-    everything = own + installed
-    return [root[0] for root in everything], [root[1:] for root in everything], len(own)
+                (own if is_own else installed).append((outer.f_globals, "", ""))
+    everything = own + running + installed
+    return [root[0] for root in everything], [root[1:] for root in everything], len(own + running)
 
 
 def key_of(mapping: "dict[Any, Any] | None", value: object) -> "Any":
