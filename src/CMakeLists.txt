@@ -10,7 +10,8 @@ add_room(model fmt::fmt)
 add_room(recording ebbline-model SQLite::SQLite3)
 add_room(analysis ebbline-model)
 add_room(control ebbline-analysis)
-add_room(collector ebbline-control ebbline-recording PkgConfig::elfutils PkgConfig::re2)
+add_room(collector ebbline-control ebbline-recording PkgConfig::elfutils PkgConfig::re2
+         ${iberty_library})
 add_room(report ebbline-model nlohmann_json::nlohmann_json)
 target_compile_definitions(ebbline-collector PRIVATE EBBLINE_AGENT_FOLDER="${EBBLINE_AGENT_FOLDER}")
 

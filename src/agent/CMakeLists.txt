@@ -23,6 +23,13 @@ foreach(header CL/cl_layer.h vulkan/vk_layer.h vk_video/vulkan_video_codecs_comm
     message(FATAL_ERROR "Missing: ${header}. On Debian or Ubuntu: make deps")
   endif()
 endforeach()
+file(GLOB jdks /usr/lib/jvm/*/include)
+find_path(jdk_headers jvmti.h PATHS $ENV{JAVA_HOME}/include /usr/lib/jvm/default-java/include ${jdks}
+          NO_CMAKE_FIND_ROOT_PATH)
+if(NOT jdk_headers)
+  message(FATAL_ERROR "Missing: a JDK's jvmti.h. On Debian or Ubuntu: make deps")
+endif()
+target_include_directories(ebbline-agent SYSTEM PRIVATE ${jdk_headers} ${jdk_headers}/linux)
 configure_file(devices/vulkan/layer.json
                ${PROJECT_BINARY_DIR}/${EBBLINE_PRIVATE_LIBDIR}/vulkan/implicit_layer.d/ebbline.json COPYONLY)
 

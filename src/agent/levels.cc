@@ -65,6 +65,20 @@ void announce_heap_if_high() {
 
 void announce_high() { send_levels(wire::RecordKind::kHigh, 0, wire::bytes_of(wire::now_ns())); }
 
+std::int64_t live_bytes() {
+  std::int64_t live = 0;
+  for (const wire::ThreadCounts& counts : std::span(g_segment->threads).first(g_segment->slots_in_use())) {
+    for (const wire::ClassCell& cell : counts.cells) live += cell.bytes.load(std::memory_order_relaxed);
+  }
+  for (unsigned number = 0; number < wire::kAgentAccounts && g_segment->accounts[number].open.load(); ++number) {
+    // A device in host RAM mostly takes its memory from malloc.
+    const wire::AccountInfo& info = g_segment->accounts[number].info;
+    if (info.role <= wire::Role::kPool && !info.device.in_host_ram)
+      live += g_segment->tally(wire::used_class(number)).bytes.load(std::memory_order_relaxed);
+  }
+  return live;
+}
+
 void reset_levels() { wipe(g_state); }
 
 }  // namespace ebbline::agent

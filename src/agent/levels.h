@@ -16,6 +16,9 @@ void announce_heap_if_high();
 // Sends them in any case.
 void announce_high();
 
+// On the host and on devices, in use. Any thread may call it at any time.
+std::int64_t live_bytes();
+
 void reset_levels();
 
 }  // namespace ebbline::agent

@@ -53,7 +53,7 @@ void mark_steps(wire::StepSource source, std::int64_t count) {
   if (!lock || (!first && step < g_steps.next_step && now < g_steps.next_time_ns)) return;
   measure({.step = step, .time_ns = now, .source = source});
   // The optimizer's hook runs a probe itself, also off the main thread.
-  if (g_runtime != nullptr && source == wire::StepSource::kCall) g_runtime->poll(true);
+  if (runtime() != nullptr && source == wire::StepSource::kCall) runtime()->poll(true);
   g_steps.next_step = step + 1 + (step / kDensity);
   g_steps.next_time_ns = now + std::max(kShortestPause, kTimeOverCost * (wire::now_ns() - now));
 }

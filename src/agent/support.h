@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <ctime>
 
 #define EBBLINE_EXPORT __attribute__((visibility("default")))
 
@@ -68,6 +69,13 @@ inline bool is_readable(std::uintptr_t address) {
   const KeepErrno keep_errno;
   const std::uintptr_t word = address & ~std::uintptr_t{7};
   return word != 0 && syscall(SYS_rt_sigprocmask, -1, word, nullptr, 8) != 0 && errno == EINVAL;
+}
+
+// A raw system call, since libc's is a cancellation point.
+inline void sleep_for(std::int64_t ns) {
+  const KeepErrno keep_errno;
+  const timespec length{.tv_sec = ns / 1'000'000'000, .tv_nsec = ns % 1'000'000'000};
+  syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &length, nullptr);
 }
 
 // Zeroes a large static table without touching its pages, which a forked child would copy.

@@ -6,6 +6,7 @@
 #include "analysis/coverage.h"
 #include "analysis/echoes.h"
 #include "analysis/ignore.h"
+#include "analysis/linked_allocator.h"
 #include "analysis/merge.h"
 #include "analysis/overview.h"
 #include "analysis/probes.h"
@@ -22,7 +23,7 @@ void append(std::vector<T>& to, std::vector<T>& from) {
 
 void find_growth(const History& history, Results& results) {
   for (const auto find :
-       {find_garbage, find_leaks, find_caches, find_device_growth, find_idle_pools,
+       {find_garbage, find_leaks, find_heap_leaks, find_caches, find_device_growth, find_idle_pools,
         find_fragmentation, find_copied_pages, find_handles, find_unattributed}) {
     find(history, results);
   }
@@ -55,6 +56,7 @@ model::Diagnosis diagnose(const model::Recording& recording) {
     overview.add(moments);
     Results own;
     for (const auto find : {find_starved_libraries, find_spills}) find(moments, own);
+    note_linked_allocator(recording, process, own);
     if (history && can_be_judged(recording, **timeline)) find_growth(*history, own);
     append(results.observations, own.observations);
     append(results.blind_spots, own.blind_spots);

@@ -31,7 +31,7 @@ bool is_allocator(const Frame& frame) {
                                      "_PyObject_Calloc",
                                      "_PyObject_Realloc",
                                      "c10::make_intrusive",
-                                     "c10::intrusive_ptr"};
+                                     "c10::intrusive_ptr", "alloc::", "<alloc::", "core::", "<core::", "<std::", "__rust", "__rdl_", "hashbrown::"};
   return starts_with_any(model::base_name(frame.library), kLibraries) ||
          starts_with_any(frame.function, kFunctions);
 }
@@ -55,7 +55,7 @@ bool is_device_allocator(const Frame& frame) {
 
 // Code with a file of its own outside every installed package.
 bool is_own_source(const Frame& frame) {
-  return !frame.file.empty() && !frame.file.starts_with('<') && !model::is_installed(frame.file) &&
+  return !frame.installed && !frame.file.empty() && !frame.file.starts_with('<') && !model::is_installed(frame.file) &&
          !model::is_installed(frame.library);
 }
 
@@ -65,7 +65,22 @@ bool is_typed_in(const Frame& frame) {
          frame.file.starts_with("<python-input");
 }
 
-std::vector<Frame> find_own_frames(const std::vector<Frame>& stack, const model::Process& process) {
+// "trainer::" if the program is Rust's, with a `trainer::main`. Its dependencies are in it too.
+std::string own_crate(const model::Recording& recording, const model::Process& process) {
+  constexpr std::string_view kMain = "::main";
+  std::string crate;
+  bool is_rust = false;
+  for (const auto& [id, frame] : recording.frames) {
+    if (frame.library != process.executable) continue;
+    const std::string& name = frame.function;
+    is_rust |= name.starts_with("std::rt::lang_start");
+    if (name.ends_with(kMain) && name.find(':') == name.size() - kMain.size())
+      crate = name.substr(0, name.find(':') + 2);
+  }
+  return is_rust ? crate : "";
+}
+
+std::vector<Frame> find_own_frames(const model::Recording& recording, const std::vector<Frame>& stack, const model::Process& process) {
   const auto is_bare_program = [&](const Frame& frame) {
     return frame.library == process.executable && !model::is_installed(frame.library) &&
            !frame.function.empty() && frame.function != "_start" && !is_allocator(frame);
@@ -73,7 +88,13 @@ std::vector<Frame> find_own_frames(const std::vector<Frame>& stack, const model:
   std::vector<Frame> own;
   std::ranges::copy_if(stack, std::back_inserter(own), is_own_source);
   if (own.empty()) std::ranges::copy_if(stack, std::back_inserter(own), is_typed_in);
-  if (own.empty()) std::ranges::copy_if(stack, std::back_inserter(own), is_bare_program);
+  if (!own.empty()) return own;
+  std::ranges::copy_if(stack, std::back_inserter(own), is_bare_program);
+  if (const std::string crate = own.empty() ? "" : own_crate(recording, process); !crate.empty()) {
+    std::erase_if(own, [&](const Frame& frame) {
+      return !frame.function.starts_with(crate) && !frame.function.starts_with("<" + crate);
+    });
+  }
   return own;
 }
 
@@ -90,6 +111,26 @@ bool fills_known_cache(const std::vector<Frame>& stack) {
              [&](const Frame& frame) { return starts_with_any(frame.function, kLookups); }) ||
          (managed != stack.end() && model::is_installed(managed->file) &&
           managed->file.find("/multiprocessing/") != std::string::npos);
+}
+
+void tell_runtime_from_job(const Frame& asker, Blame& blame) {
+  constexpr std::array kRuntimes = {"libjvm.so", "libjimage.so", "libjulia", "libLLVM"};
+  constexpr std::array kCompilers = {"libjulia-codegen", "libLLVM"};
+  constexpr std::array kJuliaHeap = {"gc_managed_", "gc_counted_", "gc_big_alloc", "genericmemory", "alloc_array", "array_grow"};
+  const auto has = [](const Frame& frame, std::string_view part) {
+    return frame.function.find(part) != std::string::npos;
+  };
+  const auto managed = std::ranges::find_if(blame.stack, &Frame::managed);
+  const bool is_unsafe = managed != blame.stack.end() && has(*managed, "allocateMemory");
+  const bool compiles = std::ranges::any_of(blame.stack, [&](const Frame& frame) {
+    return starts_with_any(model::base_name(frame.library), kCompilers) || has(frame, "jl_type_infer");
+  });
+  if (is_unsafe || !starts_with_any(model::base_name(asker.library), kRuntimes)) return;
+  blame.in_runtime_heap = !compiles && std::any_of(blame.stack.begin(), managed, [&](const Frame& frame) {
+    return std::ranges::any_of(kJuliaHeap, [&](const char* part) { return has(frame, part); });
+  });
+  blame.is_runtimes_own = !blame.in_runtime_heap;
+  blame.is_inside_library = false;
 }
 
 std::string place_of(const Frame& frame) {
@@ -115,7 +156,7 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
   for (const model::Id frame : recording.stacks.at(stack)) {
     blame.stack.push_back(recording.frames.at(frame));
   }
-  blame.own_frames = find_own_frames(blame.stack, process);
+  blame.own_frames = find_own_frames(recording, blame.stack, process);
 
   const Frame* asker = nullptr;
   for (const Frame& frame : blame.stack) {
@@ -142,10 +183,11 @@ Blame blame(const model::Recording& recording, const model::Process& process, mo
                               !blame.library.starts_with("libpython") && !is_own_source(*asker) &&
                               !blame.is_tensor;
     blame.is_graph_node = starts_with_any(asker->function, kGraphBuilders);
+    if (!process.runtime.empty() && !blame.through_driver) tell_runtime_from_job(*asker, blame);
   }
   blame.fills_known_cache = fills_known_cache(blame.stack);
   blame.fills_known_cache |= blame.is_probe || blame.fills_flight_recorder;
-  blame.key = key_of(blame, asker);
+  blame.key = blame.is_runtimes_own ? "the runtime" : key_of(blame, asker);
   return blame;
 }
 

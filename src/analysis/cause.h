@@ -21,6 +21,7 @@ struct Traits {
   bool is_faint = false;      // the samples of its line do not themselves keep rising
   bool pins_heap = false;
   bool in_arenas = false;
+  bool in_runtime_heap = false;  // in objects of Java or Julia
   bool starts_thread = false;
   bool is_inside_library = false;
   bool through_driver = false;  // or through a device's pool
@@ -28,6 +29,7 @@ struct Traits {
   bool in_host_ram = false;   // of an account
   bool stays_a_note = false;  // the evidence is too weak for more
   bool may_be_free_space = false;
+  bool has_own_allocator = false;
   bool is_symptom = false;  // of another finding, which ranks above it
   bool follows_growth = false;
   bool follows_collections = false;
@@ -58,6 +60,8 @@ struct Results {
 // Each may look at what those above it have found.
 void find_garbage(const History& history, Results& results);
 void find_leaks(const History& history, Results& results);
+// Leaks of Java or Julia objects.
+void find_heap_leaks(const History& history, Results& results);
 void find_caches(const History& history, Results& results);
 // Leaks and caches in each account of a device or pool.
 void find_device_growth(const History& history, Results& results);

@@ -109,7 +109,7 @@ void find_in(const History& history, const std::vector<unsigned>& classes,
   for (const model::Probe* probe : collections_in(history)) {
     Tooth tooth = measure_tooth(history, classes, *probe,
                                 std::exchange(first, history.index_after(probe->time)));
-    if (probe->objects > 0 && tooth.bytes >= kLeastGarbage) teeth.push_back(std::move(tooth));
+    if (probe->objects != 0 && tooth.bytes >= kLeastGarbage) teeth.push_back(std::move(tooth));
   }
   // Garbage that only the first of several collections found was warm-up.
   if (teeth.empty() ||
@@ -149,7 +149,9 @@ void find_in(const History& history, const std::vector<unsigned>& classes,
     finding.evidence.push_back("the garbage is made of " + teeth.back().probe->types);
   finding.evidence.push_back(fmt::format(
       "it piled up to {}, counting what ebbline's collections freed", format_bytes(finding.bytes)));
-  if (is_problem_waste(finding.bytes, peak_of(history.process(), finding.memory)))
+  // A collector paces itself by the blocks of its own heap.
+  if (observation.in_runtime_heap || (culprit.blame && culprit.blame->is_runtimes_own)) observation.stays_a_note = true;
+  if (!observation.stays_a_note && is_problem_waste(finding.bytes, peak_of(history.process(), finding.memory)))
     finding.severity = model::Severity::kProblem;
   results.observations.push_back(std::move(observation));
 }

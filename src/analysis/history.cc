@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 namespace ebbline::analysis {
 namespace {
@@ -26,23 +27,52 @@ History::History(const model::Recording& recording, const model::Timeline& timel
     : recording_(recording),
       process_(recording.processes.at(timeline.process)),
       clock_(recording.clocks.at(timeline.clock)),
-      is_exact_(clock_.owner == timeline.process) {
+      is_exact_(clock_.owner == timeline.process),
+ probes_(process_.probes) {
   const bool may_hold_teardown = !is_exact_ && process_.end_time;
   const std::size_t count =
       may_hold_teardown ? points_before_teardown(timeline.points) : timeline.points.size();
   const double steps_per_unit =
       clock_.source == model::StepSource::kSeconds ? 1.0 / model::kSecondsClockRate : 1;
+  double live = 0;
   for (std::size_t index = 0; index < count; ++index) {
     const model::Point& point = timeline.points[index];
+    for (const auto [gauge, amount] : point.changes) {
+      changes_[gauge].push_back({.point = size(), .amount = static_cast<double>(amount)});
+      if (gauge < model::kSizeClasses) live += static_cast<double>(amount);
+    }
+    // A step that the job marked in the middle of a collection is neither before nor after it.
+    const auto holds_it = [&](const model::Probe& probe) {
+      return point.time > probe.time && point.time < probe.time + probe.duration;
+    };
+    if (index + 1 < count && std::ranges::any_of(probes_, holds_it)) continue;
     steps_.push_back(static_cast<double>(point.step) * steps_per_unit);
     seconds_.push_back(static_cast<double>(point.time) / model::kSecond);
-    live_.push_back(live_.empty() ? 0 : live_.back());
-    for (const auto [gauge, amount] : point.changes) {
-      changes_[gauge].push_back({.point = index, .amount = static_cast<double>(amount)});
-      if (gauge < model::kSizeClasses) live_.back() += static_cast<double>(amount);
-    }
+    live_.push_back(live);
   }
-  for (const model::Probe& probe : process_.probes) undo(probe);
+  for (model::Probe& probe : probes_) {
+    if (probe.is_concurrent()) keep_lasting_falls(probe);
+  }
+  for (const model::Probe& probe : probes_) undo(probe);
+}
+
+// A job that runs on takes and frees blocks of its own meanwhile. Those leave its floor where it
+// was, and garbage does not.
+void History::keep_lasting_falls(model::Probe& probe) const {
+  const std::size_t after = index_after(probe.time);
+  std::vector<model::Change> kept;
+  std::set<unsigned> classes;
+  for (const auto [changed, amount] : probe.changes) {
+    if (amount >= 0 || after == 0 || after == size()) continue;
+    if (changed < model::kClasses) {
+      const Series series = gauge(changed);
+      if (series[after] - series[after - 1] < static_cast<double>(amount) / 2) classes.insert(changed);
+    }
+    const auto site = recording_.sites.find(changed - model::kFirstSiteGauge);
+    if (classes.contains(site != recording_.sites.end() ? site->second.size_class : changed % model::kClasses))
+      kept.push_back({.gauge = changed, .amount = amount});
+  }
+  probe.changes = std::move(kept);
 }
 
 // The series show the job as it would have run unprobed. Falls of our own making would flatten the
@@ -89,7 +119,7 @@ Series History::gauge(model::Gauge gauge) const {
 
 double History::last_level(model::Gauge wanted) const {
   double level = gauge(wanted).back();
-  for (const model::Probe& probe : process_.probes) {
+  for (const model::Probe& probe : probes_) {
     const std::size_t after = index_after(probe.time);
     const auto change = std::ranges::find(probe.changes, wanted, &model::Change::gauge);
     if (after > 0 && after < size() && change != probe.changes.end())

@@ -19,6 +19,9 @@ class History {
   // Whether the process measured itself, at the same place in each step.
   [[nodiscard]] bool is_exact() const { return is_exact_; }
 
+  // With only those changes that were the probe's own doing.
+  [[nodiscard]] const std::vector<model::Probe>& probes() const { return probes_; }
+
   [[nodiscard]] std::size_t size() const { return steps_.size(); }
   [[nodiscard]] double step(std::size_t index) const { return steps_[index]; }
   [[nodiscard]] double seconds(std::size_t index) const { return seconds_[index]; }
@@ -47,6 +50,7 @@ class History {
   [[nodiscard]] Floor floor_of(const Series& series) const { return {steps_, series}; }
 
  private:
+  void keep_lasting_falls(model::Probe& probe) const;
   void undo(const model::Probe& probe);
 
   struct Entry {
@@ -58,6 +62,7 @@ class History {
   const model::Process& process_;
   const model::Clock& clock_;
   bool is_exact_;
+  std::vector<model::Probe> probes_;
   Series steps_;
   Series seconds_;
   Series live_;

@@ -81,7 +81,10 @@ bool is_miscounted(const History& history, const Culprit& culprit) {
 bool is_warm_up(const History& history, const Culprit& culprit) {
   const Span span = culprit.growth.whole;
   const double bytes = culprit.growth.rate * (history.step(span.last) - history.step(span.first));
-  if (!culprit.blame) return bytes < 32 * model::kKiB;
+  // The compilers of a JVM and of Julia work for minutes, in blocks of every size.
+  const bool has_compiler = !history.process().runtime.empty();
+  if (!culprit.blame) return bytes < (has_compiler ? 8 * model::kMiB : 32 * model::kKiB);
+  if (culprit.blame->is_runtimes_own) return bytes < 64 * model::kMiB;
   if (culprit.blame->is_probe || (culprit.blame->is_import && !history.is_exact())) return true;
   if (culprit.blame->fills_flight_recorder) return bytes < 16 * model::kMiB;
   return bytes < (culprit.blame->fills_known_cache ? 512 : 4) * model::kKiB;

@@ -69,6 +69,8 @@ void Overview::add_balance(const Moments& moments) {
     balance.inherited = take(
         history != nullptr ? history->gauge(model::kResidentGauge)[0] - history->live()[0] : left);
   balance.allocator_free = take(level(model::kMallocFreeGauge));
+  // Last, since a JVM or Julia maps much more than it touches.
+  balance.runtime_heaps += take(level(model::kRuntimeMappedGauge));
   balance.unexplained = left;
   balance.proportional =
       level(model::kProportionalGauge) > 0

@@ -20,11 +20,13 @@ const char* why_not_collected(const History& history) {
   const model::Process& process = history.process();
   if (!history.recording().run.allows_probes) return "probes were turned off";
   if (process.is_forked) return "it is never done in a forked process";
+  if ((process.gaps & model::kUnknownRuntime) != 0) return "ebbline does not know this runtime";
   if (!process.can_be_probed) return "ebbline knows of no garbage collector in this process";
   switch (process.probes.empty() ? Outcome::kCollected : process.probes.back().outcome) {
     case Outcome::kCollectorOff: return "the job has turned its collector off";
     case Outcome::kTooSlow: return "it would have taken too long";
     case Outcome::kTraced: return "a debugger or a coverage tool is tracing the job";
+    case Outcome::kFinalizersWaiting: return "the job did not get round to its finalizers";
     default: return "the growth was too slight, or the job too short";
   }
 }
@@ -43,7 +45,7 @@ std::vector<Candidate> find_candidates(const History& history, const Observation
     const bool is_related =
         holder.site ? observation.keys.contains(
                           blame_site(history.recording(), history.process(), *holder.site).key)
-                    : observation.keeps_graph;
+                    : observation.keeps_graph || observation.in_runtime_heap;
     if (!is_related) continue;
     Candidate& candidate = by_path[holder.path];
     candidate = {
@@ -69,7 +71,7 @@ std::string describe_gain(double per_step, std::string_view unit) {
 
 std::vector<const model::Probe*> collections_in(const History& history) {
   std::vector<const model::Probe*> collections;
-  for (const model::Probe& probe : history.process().probes) {
+  for (const model::Probe& probe : history.probes()) {
     if (probe.outcome == Outcome::kCollected && history.index_after(probe.time) > 0)
       collections.push_back(&probe);
   }

@@ -23,6 +23,8 @@ bool passes_through(Seen seen, std::initializer_list<std::string_view> names) {
   });
 }
 
+bool in_java(Seen seen) { return seen.process->runtime.starts_with("JVM"); }
+bool in_julia(Seen seen) { return seen.process->runtime.starts_with("Julia"); }
 bool always(Seen /*seen*/) { return true; }
 bool in_onednn(Seen seen) {
   return !seen.keeps_graph && seen.finding.holder.empty() &&
@@ -51,6 +53,12 @@ struct Rule {
 };
 
 constexpr std::array kRules = {
+    Rule{Cause::kLeak, [](Seen seen) { return has(seen.finding.holder, "NDManager."); },
+         "a result joins the manager of its first operand: swap the operands, close the result, or make it inside an NDScope"},
+    Rule{Cause::kLeak, [](Seen seen) { return in_java(seen) && !seen.finding.holder.empty(); },
+         "close and remove what a step adds to {holder}, or give it an owner that ends with the step"},
+    Rule{Cause::kLeak, [](Seen seen) { return seen.in_runtime_heap; },
+         "look for a global or a long-lived collection that gains objects in each step"},
     Rule{Cause::kLeak, [](Seen seen) { return seen.keeps_graph; },
          "keep loss.item() or tensor.detach(), not a tensor that still has its autograd graph"},
     Rule{
@@ -77,6 +85,9 @@ constexpr std::array kRules = {
          "--stacks` to its makers"},
     Rule{Cause::kLeak, always,
          "find what keeps these allocations, and free them or put a bound on how many it keeps"},
+    Rule{Cause::kGarbage, [](Seen seen) { return seen.stays_a_note; }, "nothing: the runtime counts these bytes, and collects when it needs to"},
+    Rule{Cause::kGarbage, in_java, "close it when the step ends, as try-with-resources does, or reuse one buffer: the collector does not feel native memory"},
+    Rule{Cause::kGarbage, in_julia, "free it when the step ends, with finalize(), or call GC.gc(false) every few steps: the collector does not feel native memory"},
     Rule{Cause::kGarbage, always,
          "break the reference cycle, with weakref or by clearing one link after use, or call "
          "gc.collect() every few steps"},
@@ -133,6 +144,7 @@ constexpr std::array kRules = {
          "compare a time profile of an early step with one of a late step"},
     Rule{Cause::kUnattributed, [](Seen seen) { return seen.in_account; },
          "look for kernels or modules that are compiled or loaded in each step"},
+    Rule{Cause::kUnattributed, [](Seen seen) { return seen.has_own_allocator; }, "run it once with the system's allocator, so that each block gets its line"},
     Rule{Cause::kUnattributed, [](Seen seen) { return seen.may_be_free_space; },
          "run it once with glibc's malloc, which can be asked, or lower the time for which the "
          "allocator keeps free pages"},

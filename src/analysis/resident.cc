@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/linked_allocator.h"
 #include "model/units.h"
 
 namespace ebbline::analysis {
@@ -112,9 +113,13 @@ std::optional<Surplus> find_surplus(const History& history, const Results& resul
 
   const double least =
       result.malloc_rise && !result.is_free_space() ? kSmallestRiseOutsideMalloc : kSmallestRise;
-  return result.rise >= least && resident[last] - history.live()[last] >= least
-             ? std::optional(result)
-             : std::nullopt;
+  // What the job or its runtime has mapped may simply be filling. That tells nothing where an
+  // allocator shares the mappings out.
+  double room = history.live()[last];
+  if (!result.is_free_space()) room += history.gauge(model::kRuntimeMappedGauge)[last];
+  if (find_linked_allocator(history.recording(), history.process()))
+    room -= history.bytes(model::kMappedClass)[last];
+  return result.rise >= least && resident[last] - room >= least ? std::optional(result) : std::nullopt;
 }
 
 }  // namespace ebbline::analysis

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analysis/cause.h"
+#include "analysis/linked_allocator.h"
 #include "analysis/resident.h"
 #include "model/units.h"
 
@@ -28,6 +29,10 @@ void find_on_host(const History& history, Results& results) {
                                         format_bytes(*surplus->malloc_rise))
                           : "the allocator could not be asked, so this may be its free space"};
   observation.may_be_free_space = !surplus->malloc_rise;
+  if (const auto allocator = find_linked_allocator(history.recording(), history.process())) {
+    finding.evidence = {fmt::format("{} may be filling its mappings, with live blocks or free ones", *allocator)};
+    observation.has_own_allocator = true;
+  }
   for (const model::Region& region : history.process().regions) {
     if (static_cast<double>(region.rise) >= surplus->rise / 20)
       finding.evidence.push_back(fmt::format("{} more is resident in {}",

@@ -42,6 +42,15 @@ std::string text_of(const std::array<char, kSize>& text) {
   return {text.data(), strnlen(text.data(), kSize)};
 }
 
+model::Frame take_frame(const wire::ManagedFrameRecord& header, wire::Bytes& body) {
+  return {.function = take_text(body, header.function_size),
+          .file = take_text(body, header.file_size),
+          .line = header.line,
+          .library = take_text(body, header.library_size),
+          .managed = true,
+          .installed = header.is_installed};
+}
+
 model::Account describe_account(const wire::AccountInfo& info) {
   const wire::Device& device = info.device;
   const std::string kind =
@@ -96,7 +105,9 @@ void AgentFeed::describe(model::Process& process) const {
   if (lost_releases_ > 0) gaps |= model::kReleasesLost;
   if (has(wire::Limitation::kDeviceGap)) gaps |= model::kDeviceGap;
   if (has(wire::Limitation::kOpaqueAllocator)) gaps |= model::kOpaqueAllocator;
+  if (has(wire::Limitation::kUnknownRuntime)) gaps |= model::kUnknownRuntime;
   process.gaps = gaps;
+  process.runtime = text_of(segment_->runtime);
   process.is_forked = segment_->is_forked;
   process.can_be_probed = segment_->can_be_probed.load();
   process.missed_frees = static_cast<std::int64_t>(segment_->missed_frees.load());
@@ -145,6 +156,7 @@ void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_
   switch (record.kind) {
     case wire::RecordKind::kModule: add_module(body); break;
     case wire::RecordKind::kManagedFrame: add_managed_frame(record.tag, body); break;
+    case wire::RecordKind::kFrameName: name_frame(record.tag, body); break;
     case wire::RecordKind::kSite: define_slot(record.tag, body); break;
     case wire::RecordKind::kSiteChange:
       if (const auto slot = slots_.find(record.tag); slot != slots_.end()) {
@@ -156,6 +168,7 @@ void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_
     case wire::RecordKind::kUnmap: {
       const auto mapping = take<wire::MappingRecord>(body);
       mappings_.remove(mapping.start, mapping.size);
+      runtime_mappings_.remove(mapping.start, mapping.size);
       break;
     }
     case wire::RecordKind::kRemap: {
@@ -214,13 +227,20 @@ void AgentFeed::add_module(wire::Bytes body) {
 
 void AgentFeed::add_managed_frame(std::uint32_t id, wire::Bytes body) {
   const auto header = take<wire::ManagedFrameRecord>(body);
-  model::Frame frame;
-  frame.function = take_text(body, header.function_size);
-  frame.file = take_text(body, header.file_size);
-  frame.line = header.line;
-  frame.managed = true;
-  places_[wire::kManagedFrameBit | (id % wire::kManagedFrameIds)] =
-      catalog_.managed_place(pid_, std::move(frame));
+  Catalog::Place& place = places_[wire::kManagedFrameBit | (id % wire::kManagedFrameIds)];
+  if (!header.is_promise) {
+    place = catalog_.managed_place(pid_, take_frame(header, body));
+    return;
+  }
+  const auto known = promised_.find(header.key);
+  place = known != promised_.end() ? known->second : catalog_.promised_place();
+  if (place != Catalog::kUnknown) promised_[header.key] = place;
+}
+
+void AgentFeed::name_frame(std::uint32_t id, wire::Bytes body) {
+  const auto header = take<wire::ManagedFrameRecord>(body);
+  catalog_.name(place_of(wire::kManagedFrameBit | (id % wire::kManagedFrameIds)), pid_,
+                take_frame(header, body), header.is_inlined);
 }
 
 Catalog::Place AgentFeed::place_of(std::uint64_t frame) {
@@ -244,7 +264,9 @@ void AgentFeed::define_slot(std::uint32_t number, wire::Bytes body) {
 }
 
 void AgentFeed::add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping) {
-  mappings_.add(mapping.start, mapping.size,
+  const bool is_runtimes = slot == wire::kRuntimeSite;
+  (is_runtimes ? mappings_ : runtime_mappings_).remove(mapping.start, mapping.size);
+  (is_runtimes ? runtime_mappings_ : mappings_).add(mapping.start, mapping.size,
                 {.site = site_of(slot), .weight = static_cast<std::int64_t>(mapping.weight)});
 }
 
@@ -327,6 +349,8 @@ void AgentFeed::adopt(const wire::Levels& levels, std::int64_t time_ns) {
   wanted_[model::bytes_gauge(wire::kMappedClass)] = mappings_.bytes();
   wanted_[model::blocks_gauge(wire::kMappedClass)] = static_cast<std::int64_t>(mappings_.count());
   wanted_[model::kArenaGauge] = segment_->arena_bytes.load();
+  wanted_[model::kRuntimeMappedGauge] = runtime_mappings_.bytes();
+  wanted_[model::kRuntimeLiveGauge] = segment_->runtime_live.load();
   wanted_[model::kCollectingGauge] = segment_->collecting_ns.load() / 1000;
   wanted_[model::kRefusalsGauge] = segment_->failures.load();
   snapshots_.look_for_peaks(start_.at(time_ns), wanted_, accounts_);

@@ -84,6 +84,7 @@ class AgentFeed {
   void handle(const wire::Ring::Record& record, const StepMarked& step_marked);
   void add_module(wire::Bytes body);
   void add_managed_frame(std::uint32_t id, wire::Bytes body);
+  void name_frame(std::uint32_t id, wire::Bytes body);
   void define_slot(std::uint32_t number, wire::Bytes body);
   void add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping);
   void add_audit(const wire::AuditRecord& audit);
@@ -111,10 +112,12 @@ class AgentFeed {
   Snapshots snapshots_;
   std::map<std::uint64_t, Module> modules_;
   std::unordered_map<std::uint64_t, Catalog::Place> places_;
+  std::unordered_map<std::uint64_t, Catalog::Place> promised_;  // by the frame's key
   std::unordered_map<std::uint32_t, Slot> slots_;
   std::vector<Slot*> changed_slots_;
   std::vector<model::Change> site_changes_;
   Mappings mappings_;
+  Mappings runtime_mappings_{{}};
   Handles handles_;
   ProbeLog probes_;
   wire::Levels marked_{};

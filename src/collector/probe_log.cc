@@ -8,7 +8,7 @@ namespace ebbline::collector {
 namespace {
 
 using Outcome = model::Probe::Outcome;
-static_assert(static_cast<int>(wire::ProbeOutcome::kTraced) == static_cast<int>(Outcome::kTraced));
+static_assert(static_cast<int>(wire::ProbeOutcome::kFinalizersWaiting) == static_cast<int>(Outcome::kFinalizersWaiting));
 
 constexpr std::size_t kMostProbes = 16;
 constexpr std::size_t kMostHolders = 4096;
@@ -28,9 +28,9 @@ void ProbeLog::set_types(std::string types) {
 }
 
 void ProbeLog::add_holder(std::optional<model::Id> site, wire::Bytes body) {
-  if (!running_ || running_->holders.size() == kMostHolders) return;
+  if (found_.size() == kMostHolders) return;
   const auto record = take<wire::HolderRecord>(body);
-  running_->holders.push_back({.site = site,
+  found_.push_back({.site = site,
                                .name = take_text(body),
                                .path = take_text(body),
                                .type = take_text(body),
@@ -41,8 +41,7 @@ void ProbeLog::add_holder(std::optional<model::Id> site, wire::Bytes body) {
                                .nodes_gained = record.nodes_gained,
                                .array_bytes = record.array_bytes,
                                .is_opaque = record.is_opaque,
-                               .time = running_->probe.time,
-                               .earlier_time = holders_.empty() ? 0 : holders_[0].time});
+                                                              .earlier_time = holders_.empty() ? 0 : holders_[0].time});
 }
 
 void ProbeLog::end(model::Microseconds time, const wire::ProbeRecord& record,
@@ -50,8 +49,10 @@ void ProbeLog::end(model::Microseconds time, const wire::ProbeRecord& record,
   if (!running_) return;
   model::Probe& probe = running_->probe;
   probe.duration = time - probe.time;
-  probe.outcome = std::min(static_cast<Outcome>(record.outcome), Outcome::kTraced);
+  probe.outcome = std::min(static_cast<Outcome>(record.outcome), Outcome::kFinalizersWaiting);
   probe.objects = record.objects;
+  probe.heap_bytes = record.heap_bytes;
+  for (model::Holder& holder : found_) holder.time = probe.time;
   for (model::Gauge gauge = 0; gauge < model::blocks_gauge(model::kClasses); ++gauge) {
     if (gauges[gauge] != running_->before[gauge])
       probe.changes.push_back({.gauge = gauge, .amount = gauges[gauge] - running_->before[gauge]});
@@ -63,7 +64,7 @@ void ProbeLog::end(model::Microseconds time, const wire::ProbeRecord& record,
   // The first stays, since it alone freed what the set-up left.
   if (probes_.size() == kMostProbes) probes_.erase(probes_.begin() + 1);
   probes_.push_back(std::move(probe));
-  if (!running_->holders.empty()) holders_ = std::move(running_->holders);
+  if (!found_.empty()) holders_ = std::exchange(found_, {});
   running_.reset();
   is_new_ = true;
 }

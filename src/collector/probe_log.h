@@ -31,11 +31,11 @@ class ProbeLog {
     model::Probe probe;
     Gauges before;
     std::map<model::Id, std::int64_t> sites;
-    std::vector<model::Holder> holders;
   };
 
   std::optional<Running> running_;
   std::vector<model::Probe> probes_;
+  std::vector<model::Holder> found_;  // by the search that belongs to the next probe to end
   std::vector<model::Holder> holders_;
   bool is_new_ = false;
 };

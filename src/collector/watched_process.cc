@@ -163,6 +163,7 @@ void WatchedProcess::refocus(bool allows_probes) {
       !segment.is_being_probed.load() &&
       suspicion_.wants_probe(points, focus, feed_->probes().last_time())) {
     segment.probe_wanted.store(true);
+    segment.bell.ring();
   }
 }
 

@@ -13,6 +13,8 @@ using Points = std::span<const model::Point>;
 
 constexpr std::size_t kFewestPoints = 10;
 constexpr double kLeastRise = 12 * model::kKiB;
+// What young collections leave is known too seldom to show a trend.
+constexpr double kLeastRuntimeRise = 4 * model::kMiB;
 constexpr std::int64_t kLongestWait = 4096;
 
 bool grows(Points points, const Series& steps, const Series& values) {
@@ -47,15 +49,19 @@ bool Suspicion::wants_probe(Points points, const Focus& focus, model::Microsecon
   Series steps;
   Series all;
   Series rising;
+  Series runtime_heap;
   for (const model::Point& point : points) {
     steps.push_back(static_cast<double>(point.step));
     all.push_back(static_cast<double>(point.live));
     rising.push_back(rising.empty() ? 0 : rising.back());
+    runtime_heap.push_back(runtime_heap.empty() ? 0 : runtime_heap.back());
     for (const auto [gauge, amount] : point.changes) {
+      if (gauge == model::kRuntimeLiveGauge) runtime_heap.back() += static_cast<double>(amount);
       if (gauge < focus.size() && focus[gauge] > 0) rising.back() += static_cast<double>(amount);
     }
   }
-  if (!grows(points, steps, all) && !grows(points, steps, rising) && !piles_up(points))
+  if (!grows(points, steps, all) && !grows(points, steps, rising) && !piles_up(points) &&
+ runtime_heap.back() - runtime_heap.front() < kLeastRuntimeRise)
     return false;
   // Growth that starts late has waited long, and must not wait as long again.
   least_steps_ = 2 * std::max(least_steps_, std::min(length, least_steps_ == 0 ? 8 : kLongestWait));

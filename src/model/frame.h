@@ -12,8 +12,9 @@ struct Frame {
   std::string function;
   std::string file;
   int line = 0;
-  std::string library;  // the path of a native frame's module
+  std::string library;  // the path of a native frame's module, or of a Java frame's jar
   bool managed = false;
+  bool installed = false;  // by its runtime's word; its paths may say so too
   std::string source;  // the text of the line, for the user's own code
 
   auto operator<=>(const Frame&) const = default;

@@ -40,7 +40,9 @@ inline constexpr Gauge kCopiedGauge = 1032;        // private dirty bytes less a
 inline constexpr Gauge kProportionalGauge = 1033;  // resident bytes, with shared pages divided
 inline constexpr Gauge kWaitingGauge = 1034;       // microseconds that it waited for a processor
 inline constexpr Gauge kCollectingGauge = 1035;    // microseconds in the runtime's own collections
-inline constexpr Gauge kFixedGauges = 1036;
+inline constexpr Gauge kRuntimeMappedGauge = 1036;  // what a JVM or Julia has mapped for itself
+inline constexpr Gauge kRuntimeLiveGauge = 1037;  // in use in its heap, after its last collection
+inline constexpr Gauge kFixedGauges = 1038;
 inline constexpr Gauge kFirstSiteGauge = 2048;  // plus a site's id: its estimated live bytes
 
 struct Change {
@@ -109,6 +111,7 @@ enum Gap : std::uint16_t {
   kNotPreloaded = 64,
   kDeviceGap = 128,
   kOpaqueAllocator = 256,
+  kUnknownRuntime = 512,
 };
 inline constexpr unsigned kUnwatched = kStaticProgram | kPrivilegedProgram | kNotPreloaded;
 
@@ -147,14 +150,17 @@ inline constexpr unsigned kFirstDescriptorKind = 104;
 
 // An experiment in the job: a full garbage collection, and a search for holders.
 struct Probe {
-  enum class Outcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kImporting, kTraced };
+  enum class Outcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kImporting, kTraced, kFinalizersWaiting };
 
   Microseconds time = 0;
   Microseconds duration = 0;
   Outcome outcome = Outcome::kCollected;
-  std::int64_t objects = 0;     // that were garbage
+  std::int64_t objects = 0;     // that were garbage, or -1 if the job ran on beside the probe
   std::string types;            // the commonest of them
   std::vector<Change> changes;  // from just before it to just after
+  std::int64_t heap_bytes = 0;  // that it left in a JVM's or Julia's own heap
+
+  [[nodiscard]] bool is_concurrent() const { return objects < 0; }
 };
 
 // An object from which the sampled blocks of a site, or an autograd graph, could be reached.
@@ -210,6 +216,7 @@ struct Process {
   std::vector<Probe> probes;    // the first, and the latest
   std::vector<Holder> holders;  // from the latest search
   std::vector<Region> regions;
+  std::string runtime;  // "JVM 17" or "Julia 1.12.5"; empty for Python and native code
 };
 
 struct Site {

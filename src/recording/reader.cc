@@ -58,7 +58,7 @@ void read_processes_and_clocks(Database& database, model::Recording& recording) 
                                               .gaps = row.number<unsigned>(6),
                                               .missed_frees = row.number(7),
                                               .is_forked = row.number<bool>(8),
-                                              .can_be_probed = row.number<bool>(9)};
+                                              .can_be_probed = row.number<bool>(9), .runtime = row.text(10)};
   });
   database.for_each_row("SELECT * FROM clocks", [&](const Row& row) {
     require(row.number<std::uint64_t>(1) <= static_cast<std::uint64_t>(model::StepSource::kRegex),
@@ -105,7 +105,8 @@ void read_stacks(Database& database, model::Recording& recording) {
                                            .line = row.number<int>(3),
                                            .library = row.text(4),
                                            .managed = row.number<bool>(5),
-                                           .source = row.text(6)};
+                                           .installed = row.number<bool>(7),
+.source = row.text(6)};
   });
   database.for_each_row("SELECT * FROM stacks", [&](const Row& row) {
     model::Stack stack = unpack_stack(row.text(1));
@@ -169,10 +170,10 @@ void read_probes(Database& database, model::Recording& recording) {
     process_of(row, recording)
         .probes.push_back({.time = row.number(1),
                            .duration = row.number(2),
-                           .outcome = enumerated(row, 3, model::Probe::Outcome::kTraced),
+                           .outcome = enumerated(row, 3, model::Probe::Outcome::kFinalizersWaiting),
                            .objects = row.number(4),
                            .types = row.text(5),
-                           .changes = unpack_changes(row.text(6))});
+                           .changes = unpack_changes(row.text(6)), .heap_bytes = row.number(7)});
   });
   database.for_each_row("SELECT * FROM holders", [&](const Row& row) {
     require(!row.optional(1) || recording.sites.contains(row.number<Id>(1)),

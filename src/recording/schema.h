@@ -18,7 +18,8 @@ CREATE TABLE run (
 CREATE TABLE processes (
   id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, parent_pid INTEGER NOT NULL,
   executable TEXT NOT NULL, start_time INTEGER NOT NULL, end_time INTEGER, gaps INTEGER NOT NULL,
-  missed_frees INTEGER NOT NULL, is_forked INTEGER NOT NULL, can_be_probed INTEGER NOT NULL);
+  missed_frees INTEGER NOT NULL, is_forked INTEGER NOT NULL, can_be_probed INTEGER NOT NULL,
+  runtime TEXT NOT NULL);
 CREATE TABLE accounts (
   process INTEGER NOT NULL, number INTEGER NOT NULL, memory TEXT NOT NULL, role INTEGER NOT NULL,
   name TEXT NOT NULL, device TEXT NOT NULL, capacity INTEGER NOT NULL,
@@ -30,7 +31,8 @@ CREATE TABLE snapshots (
   site INTEGER, levels BLOB NOT NULL, PRIMARY KEY (process, number)) WITHOUT ROWID;
 CREATE TABLE probes (
   process INTEGER NOT NULL, time INTEGER NOT NULL, duration INTEGER NOT NULL,
-  outcome INTEGER NOT NULL, objects INTEGER NOT NULL, types TEXT NOT NULL, changes BLOB NOT NULL);
+  outcome INTEGER NOT NULL, objects INTEGER NOT NULL, types TEXT NOT NULL, changes BLOB NOT NULL,
+  heap_bytes INTEGER NOT NULL);
 CREATE TABLE holders (
   process INTEGER NOT NULL, site INTEGER, name TEXT NOT NULL, path TEXT NOT NULL,
   type TEXT NOT NULL, bytes INTEGER NOT NULL, items INTEGER NOT NULL,
@@ -51,7 +53,8 @@ CREATE TABLE sites (id INTEGER PRIMARY KEY, stack INTEGER NOT NULL, size_class I
 CREATE TABLE stacks (id INTEGER PRIMARY KEY, frames BLOB NOT NULL);
 CREATE TABLE frames (
   id INTEGER PRIMARY KEY, function TEXT NOT NULL, file TEXT NOT NULL, line INTEGER NOT NULL,
-  library TEXT NOT NULL, managed INTEGER NOT NULL, source TEXT NOT NULL);
+  library TEXT NOT NULL, managed INTEGER NOT NULL, source TEXT NOT NULL,
+  installed INTEGER NOT NULL);
 )";
 
 }  // namespace ebbline::recording

@@ -42,9 +42,9 @@ void Writer::put(const model::Run& run) {
 }
 
 void Writer::put(Id id, const model::Process& process) {
-  database_.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, process.pid,
+  database_.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, process.pid,
                     process.parent_pid, process.executable, process.start_time, process.end_time,
-                    process.gaps, process.missed_frees, process.is_forked, process.can_be_probed);
+                    process.gaps, process.missed_frees, process.is_forked, process.can_be_probed, process.runtime);
   for (const auto& [number, account] : process.accounts) {
     database_.execute("REPLACE INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", id, number,
                       account.memory, account.role, account.name, account.device, account.capacity,
@@ -61,9 +61,9 @@ void Writer::put(Id id, const model::Process& process) {
 void Writer::put_probes(Id id, const model::Process& process) {
   erase_probes(id);
   for (const model::Probe& probe : process.probes) {
-    database_.execute("INSERT INTO probes VALUES (?, ?, ?, ?, ?, ?, ?)", id, probe.time,
+    database_.execute("INSERT INTO probes VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, probe.time,
                       probe.duration, probe.outcome, probe.objects, probe.types,
-                      Blob{pack(probe.changes)});
+                      Blob{pack(probe.changes)}, probe.heap_bytes);
   }
   for (const model::Holder& holder : process.holders) {
     database_.execute("INSERT INTO holders VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id,
@@ -89,8 +89,8 @@ void Writer::put(Id id, const model::Clock& clock) {
 }
 
 void Writer::put(Id id, const model::Frame& frame) {
-  database_.execute("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)", id, frame.function,
-                    frame.file, frame.line, frame.library, frame.managed, frame.source);
+  database_.execute("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, frame.function,
+                    frame.file, frame.line, frame.library, frame.managed, frame.source, frame.installed);
 }
 
 void Writer::put(Id id, const model::Stack& stack) {

@@ -8,10 +8,11 @@ namespace ebbline::wire {
 
 enum class RecordKind : std::uint8_t {
   kModule = 1,    // ModuleRecord, then the path
-  kManagedFrame,  // tag: frame id. ManagedFrameRecord, then the function and the file
+  kManagedFrame,  // tag: frame id. ManagedFrameRecord, then its three texts
+  kFrameName,     // the same, later, for a frame that was only promised
   kSite,          // tag: slot. SiteRecord, then the frames, innermost first
   kSiteChange,    // tag: slot. One int64: the change in the slot's estimated live bytes
-  kMap,           // tag: slot or kNoSite. MappingRecord
+  kMap,           // tag: slot, kNoSite or kRuntimeSite. MappingRecord
   kUnmap,         // MappingRecord
   kRemap,         // tag: slot or kNoSite. RemapRecord
   kStep,          // StepRecord, then a ClassLevel for each class that changed
@@ -28,6 +29,8 @@ enum class RecordKind : std::uint8_t {
 
 inline constexpr std::uint32_t kSiteSlots = 16384;
 inline constexpr std::uint32_t kNoSite = kSiteSlots;
+// In place of a slot: a managed runtime mapped this for itself.
+inline constexpr std::uint32_t kRuntimeSite = kNoSite + 1;
 // Frame ids wrap around, so the collector's table of them is bounded.
 inline constexpr std::uint32_t kManagedFrameIds = 65536;
 // A frame is a native return address, or this bit and a managed frame id.
@@ -45,9 +48,14 @@ struct ModuleRecord {
 };
 
 struct ManagedFrameRecord {
+  std::uint64_t key;  // of a promise: equal for the same frame
   std::int32_t line;
   std::uint16_t function_size;
   std::uint16_t file_size;
+  std::uint16_t library_size;
+  bool is_promise;
+  bool is_installed;  // it is the language's own code, or a dependency's
+  bool is_inlined;    // the name of its caller follows, under the same id
 };
 
 struct SiteRecord {
@@ -94,11 +102,12 @@ struct DescriptorRecord {
   std::uint64_t weight;
 };
 
-enum class ProbeOutcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kImporting, kTraced };
+enum class ProbeOutcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kImporting, kTraced, kFinalizersWaiting };
 
 struct ProbeRecord {
   std::int64_t time_ns;
-  std::int64_t objects;  // that the collection found
+  std::int64_t objects;  // that the collection found, or -1 if the job ran on beside it
+ std::int64_t heap_bytes;  // that it left in the runtime's own heap
   ProbeOutcome outcome;
 };
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "wire/account.h"
+#include "wire/bell.h"
 #include "wire/records.h"
 #include "wire/ring.h"
 #include "wire/size_class.h"
@@ -14,7 +15,7 @@
 namespace ebbline::wire {
 
 // Agent and collector ship together, so any change to this folder just takes a new number.
-inline constexpr std::uint64_t kSegmentMagic = 0x02'656e696c626265;
+inline constexpr std::uint64_t kSegmentMagic = 0x03'656e696c626265;
 inline constexpr unsigned kThreadSlots = 1024;
 
 // When the countdown runs out, the allocation stands for `stride` of its class.
@@ -42,6 +43,7 @@ enum class Limitation : std::uint8_t {
   kUnsupportedPython = 2,  // no Python frames, small objects or optimizer steps
   kDeviceGap = 4,          // a table is full, or a driver call has a form that we do not know
   kOpaqueAllocator = 8,    // it cannot be asked for its free bytes
+ kUnknownRuntime = 16, // a JVM or Julia that gives only native stacks
 };
 
 enum class Phase : std::uint8_t {
@@ -56,6 +58,7 @@ struct Segment {
   std::int32_t parent_pid;
   bool is_forked;
   std::array<char, 1024> executable;
+ std::array<char, 32> runtime;  // "JVM 17" or "Julia 1.12.5"
 
   std::atomic<std::uint32_t> limitations;
   std::atomic<std::uint32_t> threads_used;  // slot 0 is shared by threads that have no other
@@ -68,12 +71,14 @@ struct Segment {
 
   std::atomic<std::int64_t> arena_bytes;    // that the runtime has mapped for its small objects
   std::atomic<std::int64_t> collecting_ns;  // spent in the runtime's own garbage collections
+  std::atomic<std::int64_t> runtime_live;  // in its own heap, after the latest of those
   std::atomic<bool> can_be_probed;
   std::atomic<bool> is_being_probed;
 
   // Written by the collector: stacks a second for each class, where 0 means the idle rate.
   alignas(64) std::array<std::atomic<std::uint16_t>, kClassCount> focus;
   std::atomic<bool> probe_wanted;  // the agent clears it
+  Bell bell;
   std::atomic<Phase> phase;        // the agent too may advance it, to kStepping
 
   std::array<Account, kAccounts> accounts;

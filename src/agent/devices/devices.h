@@ -1,13 +1,7 @@
 // What the rest of the agent needs from the device back ends.
 #pragma once
 
-#include <span>
-
-#include "agent/interpose/hook.h"
-
 namespace ebbline::agent {
-
-std::span<const Family* const> device_families();
 
 // Asks the drivers for the figures that change without a call. Not for allocator hooks.
 void refresh_devices();

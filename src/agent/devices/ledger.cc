@@ -120,12 +120,15 @@ void charge(Key key, Holding holding) {
 
 Holding* find_holding(Key key) { return key != 0 ? g_holdings.find(key) : nullptr; }
 
-const Holding* find_at_address(std::uint64_t address) {
-  for (Account account = 0;
-       account < wire::kAgentAccounts && g_segment->accounts[account].open.load(); ++account) {
-    if (const Holding* block = find_holding(key_of(account, address))) return block;
+std::optional<LiveSample> find_any_sample(std::uint64_t address) {
+  const Holding* block = nullptr;
+  for (Account account = 0; block == nullptr && account < wire::kAgentAccounts && g_segment->accounts[account].open.load(); ++account) {
+    block = find_holding(key_of(account, address));
   }
-  return find_holding(key_of(kDeviceAddresses, address));
+  if (block == nullptr) block = find_holding(key_of(kDeviceAddresses, address));
+  if (block == nullptr || block->sample.weight == 0 || !is_current(block->sample.site))
+    return find_sample(address);
+  return LiveSample{.slot = block->sample.slot(), .weight_bytes = block->sample.weight * block->size};
 }
 
 std::int64_t add_shares(Holding& holding, std::int64_t change) {

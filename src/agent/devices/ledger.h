@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "agent/devices/accounts.h"
+#include "agent/sampling/live_table.h"
 #include "agent/sampling/sampler.h"
 
 namespace ebbline::agent {
@@ -14,7 +15,7 @@ namespace ebbline::agent {
 using Key = std::uint64_t;
 Key key_of(std::uint64_t space, std::uint64_t handle);
 
-// The space of device addresses. That of a pool's blocks is its account's number.
+// The space of device addresses and of OpenCL's objects. That of a pool's blocks is its account's number.
 inline constexpr std::uint64_t kDeviceAddresses = 1000;
 
 struct Holding {
@@ -38,8 +39,8 @@ void charge(Key key, Holding holding);
 Holding* find_holding(Key key);
 std::int64_t add_shares(Holding& holding, std::int64_t change);
 
-// The block of a pool, or else the device memory, that starts at this address.
-const Holding* find_at_address(std::uint64_t address);
+// The sampled block of the host, a pool or a device that has this address or handle.
+std::optional<LiveSample> find_any_sample(std::uint64_t address);
 
 // Returns the holding, if it was known.
 std::optional<Holding> release(Key key);

@@ -11,7 +11,7 @@ namespace ebbline::agent::opencl {
 namespace {
 
 constexpr const char* kLibrary = "libOpenCL.so.1";
-enum Space : std::uint16_t { kObjects = 2000, kSharedAddresses };
+enum Space : std::uint16_t { kObjects = kDeviceAddresses, kSharedAddresses = 2000 };
 
 #define EBBLINE_OPENCL_QUERIES(X) \
   X(clGetPlatformIDs)             \

@@ -2,6 +2,7 @@
 
 #include <cstdarg>
 
+#include "agent/runtimes/runtime.h"
 #include "agent/sampling/sampler.h"
 #include "agent/session.h"
 #include "agent/support.h"
@@ -28,7 +29,7 @@ void send_unmap(const void* start, std::size_t size) {
                    .start = address_of(start), .size = whole_pages(size), .weight = 0}));
 }
 
-void* counted_mmap(void* hint, std::size_t size, int protection, int flags, int file,
+void* counted_mmap(const void* caller, void* hint, std::size_t size, int protection, int flags, int file,
                    off_t offset) {
   void* start =
       g_next_mmap != nullptr
@@ -37,9 +38,10 @@ void* counted_mmap(void* hint, std::size_t size, int protection, int flags, int 
   if (start == MAP_FAILED || !counting()) return start;
   // A reservation that cannot be written holds no memory.
   if ((flags & MAP_ANONYMOUS) != 0 && (protection & PROT_WRITE) != 0) {
-    const Sample site = sample_mapping();
+    const bool is_runtimes = is_runtime_code(caller);
+    const Sample site = is_runtimes ? Sample{} : sample_mapping();
     g_segment->ring.push(
-        wire::Urgency::kOptional, wire::RecordKind::kMap, site.slot(),
+        wire::Urgency::kOptional, wire::RecordKind::kMap, is_runtimes ? wire::kRuntimeSite : site.slot(),
         wire::bytes_of(wire::MappingRecord{
             .start = address_of(start), .size = whole_pages(size), .weight = site.weight}));
   } else if ((flags & MAP_FIXED) != 0) {
@@ -60,12 +62,12 @@ extern "C" {
 
 EBBLINE_EXPORT void* mmap(void* hint, std::size_t size, int protection, int flags, int file,
                           off_t offset) noexcept {
-  return counted_mmap(hint, size, protection, flags, file, offset);
+  return counted_mmap(__builtin_return_address(0), hint, size, protection, flags, file, offset);
 }
 
 EBBLINE_EXPORT void* mmap64(void* hint, std::size_t size, int protection, int flags, int file,
                             off64_t offset) noexcept {
-  return counted_mmap(hint, size, protection, flags, file, offset);
+  return counted_mmap(__builtin_return_address(0), hint, size, protection, flags, file, offset);
 }
 
 EBBLINE_EXPORT int munmap(void* start, std::size_t size) noexcept {

@@ -2,6 +2,7 @@
 #include <gnu/libc-version.h>
 
 #include "agent/interpose/hook.h"
+#include "agent/interpose/host_functions.h"
 #include "agent/interpose/imports.h"
 
 // glibc reads RTLD_NEXT and RTLD_DEFAULT relative to dlsym's caller. So the hook only chooses a
@@ -37,6 +38,11 @@ void* find_and_wrap(void* handle, const char* name) noexcept {
   return hook->wrap(target);
 }
 
+void* find_host_function(void* handle, const char* name) noexcept {
+  void* target = next_dlsym()(handle, name);
+  return target != nullptr ? hook_in_place_of(name, target) : nullptr;
+}
+
 // Fails as dlsym does for a name that nobody defines. A tail call would find our own export.
 void* find_nothing(void* /*handle*/, const char* name) noexcept {
   next_dlsym()(RTLD_NEXT, name);
@@ -63,6 +69,7 @@ extern "C" [[gnu::used]] Dlsym ebbline_choose_dlsym(void* handle, const char* na
   // Another interposer may have handles of its own making.
   if (is_watched && is_library && module_of(next) == module_of(&gnu_get_libc_version))
     redirect_imports(handle);
+  if (name != nullptr && is_watched && is_library && is_host_function(name)) return find_host_function;
   if (name == nullptr || find_hook(name).second == nullptr) return next;
   // Our export must not make an absent library seem present.
   void* first = nullptr;

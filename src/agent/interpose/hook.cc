@@ -2,13 +2,16 @@
 
 #include <algorithm>
 
-#include "agent/devices/devices.h"
+#include "agent/devices/cuda/hooks.h"
+#include "agent/devices/opencl.h"
+#include "agent/devices/pools/torch.h"
+#include "agent/runtimes/jvm/attach.h"
 
 namespace ebbline::agent {
 
 std::pair<const Family*, const Hook*> find_hook(const char* name) {
   const std::string_view wanted = name;
-  for (const Family* family : device_families()) {
+  for (const Family* family : {&cuda::kFamily, &opencl::kFamily, &torch::kFamily, &jvm::kFamily}) {
     if (!wanted.starts_with(family->prefix)) continue;
     const auto hook = std::ranges::find_if(family->hooks,
                                            [&](const Hook& other) { return wanted == other.name; });

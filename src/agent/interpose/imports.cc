@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/interpose/hook.h"
+#include "agent/interpose/host_functions.h"
 #include "agent/unwind/modules.h"
 
 namespace ebbline::agent {
@@ -28,7 +29,7 @@ bool visit_first_time(const link_map& module) {
 
 class Module {
  public:
-  explicit Module(const link_map& module) : module_(module), start_(module_of(module.l_ld)) {}
+  Module(const link_map& module, void* root) : module_(module), root_(root), start_(module_of(module.l_ld)) {}
 
   void redirect() const {
     if (start_ == 0 || start_ == module_of(&redirect_imports) || value(DT_SYMTAB) == 0) return;
@@ -67,7 +68,21 @@ class Module {
     }
   }
 
+  // A slot that is bound to another allocator stays so, and each block is freed where it came from.
+  void redirect_host_slot(const char* name, std::uintptr_t slot) const {
+    void* bound = load<void*>(slot);
+    if (module_of(bound) == module_of(&redirect_imports)) return;
+    void* own_choice = nullptr;
+    if (module_of(bound) == start_ &&
+        (!look_up(root_, name, bound) ||
+         !look_up(const_cast<link_map*>(&module_), name, own_choice) || own_choice != bound)) {
+      return;
+    }
+    if (void* ours = hook_in_place_of(name, bound); ours != bound) write(slot, ours);
+  }
+
   void redirect_slot(const char* name, std::uintptr_t slot) const {
+    if (is_host_function(name)) redirect_host_slot(name, slot);
     const auto [family, hook] = find_hook(name);
     if (hook == nullptr && std::strcmp(name, "dlsym") != 0) return;
     void* bound = load<void*>(slot);
@@ -115,23 +130,24 @@ class Module {
   }
 
   const link_map& module_;
+  void* root_;  // the library that was opened, and brought this one
   std::uintptr_t start_;
 };
 
 // dl_iterate_phdr is avoided: a fork while another thread holds its lock deadlocks the child.
-void redirect_closure(void* handle, int depth) {
+void redirect_closure(void* root, void* handle, int depth) {
   const auto* map = static_cast<const link_map*>(handle);
   Lmid_t space = 0;
   if (!visit_first_time(*map) || dlinfo(handle, RTLD_DI_LMID, &space) != 0 || space != LM_ID_BASE)
     return;
-  const Module module(*map);
+  const Module module(*map, root);
   module.redirect();
   for (const Elf64_Dyn* entry = map->l_ld; entry->d_tag != DT_NULL && depth < kDeepestDependency;
        ++entry) {
     if (entry->d_tag != DT_NEEDED) continue;
     void* dependency = dlopen(module.string(entry->d_un.d_val), RTLD_LAZY | RTLD_NOLOAD);
     if (dependency == nullptr) continue;
-    redirect_closure(dependency, depth + 1);
+    redirect_closure(root, dependency, depth + 1);
     close_library(dependency);
   }
 }
@@ -142,7 +158,7 @@ void redirect_imports(void* handle) {
   // The program is never deep-bound, and opening its libraries could run their constructors early.
   if (*static_cast<const link_map*>(handle)->l_name == '\0') return;
   const KeepErrno keep_errno;
-  redirect_closure(handle, 0);
+  redirect_closure(handle, handle, 0);
 }
 
 }  // namespace ebbline::agent

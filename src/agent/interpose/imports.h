@@ -1,5 +1,5 @@
-// A library loaded with RTLD_DEEPBIND binds past a preloaded one. Its import slots for dlsym and
-// for the device functions are pointed at our hooks, and the rest of its binding stays as it is.
+// A library loaded with RTLD_DEEPBIND binds past a preloaded one. Its import slots for dlsym, the
+// allocator and the devices are pointed at our hooks, and the rest of its binding stays as it is.
 #pragma once
 
 namespace ebbline::agent {

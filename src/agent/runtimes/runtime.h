@@ -1,11 +1,14 @@
-// What the agent needs from a managed runtime, such as CPython.
+// What the agent needs from a managed runtime: CPython, the JVM or Julia.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
+#include "agent/unwind/walker.h"
 #include "wire/records.h"
 
 namespace ebbline::agent {
@@ -19,25 +22,41 @@ struct ManagedFrame {
 
 struct FrameText {
   wire::ManagedFrameRecord record;
-  std::array<char, 2048> names;  // the function, then the file, in UTF-8
+  std::array<char, 2048> names;  // the function, the file and the library, in UTF-8
 };
 
 // All are called inside allocator hooks.
 struct Runtime {
-  // Fills in the calling thread's frames, innermost first, and returns how many.
-  std::size_t (*walk)(std::span<ManagedFrame> frames);
-  // Only for a frame that walk() has just returned.
-  void (*describe)(const ManagedFrame& frame, FrameText& text);
+  // Fills in the calling thread's frames, innermost first, and returns how many. It may take
+  // frames out of `native`, such as those that it replaces.
+  std::size_t (*walk)(std::span<ManagedFrame> frames, std::span<NativeFrame>& native);
+  // Only for a frame that walk() has just returned. Null where the attendant names frames later.
+  void (*describe)(const ManagedFrame& frame, FrameText& text) = nullptr;
   // Called now and then, so that the runtime can finish attaching once it has started, and
   // arrange for a probe that the collector wants.
-  void (*poll)(bool at_step);
+  void (*poll)(bool at_step) = [](bool /*at_step*/) {};
   // Brings the counts up to date with what the runtime holds free. Under the sampler's lock.
-  void (*refresh)();
+  void (*refresh)() = [] {};
 };
 
-// Null in a native program.
-extern constinit const Runtime* g_runtime;  // NOLINT(bugprone-dynamic-static-initializers)
+// Null in a native program. A process has one, which is the first that starts in it.
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers)
+extern constinit std::atomic<const Runtime*> g_runtime;
 
+inline const Runtime* runtime() { return g_runtime.load(std::memory_order_acquire); }
+
+// Finds a runtime that is part of the program. The JVM is found when it is created.
 void find_runtime(bool line_buffer_output);
+
+// Tells the collector what runs here, as in "JVM 17". `found` is null for an unknown version.
+void adopt_runtime(const Runtime* found, std::string_view name, std::string_view version);
+
+// What this module maps is a runtime's own heap, code or stacks, and no block of the job's.
+void add_runtime_module(std::uintptr_t module);
+bool is_runtime_code(const void* code);
+
+// Marks the start and end of one of the runtime's own collections.
+void collection_began();
+void collection_ended();
 
 }  // namespace ebbline::agent

@@ -102,13 +102,13 @@ void record_block(const void* block, unsigned size_class, std::uint64_t weight_b
 void consider_block(const void* block, unsigned size_class, std::size_t size,
                     wire::ClassCell& cell) {
   const KeepErrno keep_errno;
-  if (g_runtime != nullptr) g_runtime->poll(false);
+  if (runtime() != nullptr) runtime()->poll(false);
   const wire::Phase phase = g_segment->phase.load(std::memory_order_relaxed);
   if (phase == wire::Phase::kStepping && !g_stepping.load(std::memory_order_relaxed))
     begin_stepping();
   // A runtime's imports make millions of small blocks that nobody will ask about, and walking
   // their stacks would page in the unwind tables of every library.
-  if (g_runtime != nullptr && !wire::is_large_class(size_class) &&
+  if (runtime() != nullptr && !wire::is_large_class(size_class) &&
       phase == wire::Phase::kSettingUp) {
     cell.stride.store(kSetUpStride, std::memory_order_relaxed);
     cell.countdown.store(kSetUpStride, std::memory_order_relaxed);
@@ -129,7 +129,7 @@ void consider_block(const void* block, unsigned size_class, std::size_t size,
   const TryLock lock(g_capture_lock);
   if (!lock) return;
   record_block(block, size_class, weight * size);
-  if (g_runtime != nullptr) g_runtime->refresh();
+  if (runtime() != nullptr) runtime()->refresh();
   if (size >= kHugeBlock) announce_heap_if_high();
   budget.charge();
   audit_allocator_if_due(budget.now_ns());
@@ -175,7 +175,7 @@ void begin_stepping() {
 void refresh_runtime() {
   const TryLock lock(g_capture_lock);
   if (!lock) return;
-  if (g_runtime != nullptr) g_runtime->refresh();
+  if (runtime() != nullptr) runtime()->refresh();
   audit_allocator_if_due(wire::now_ns());
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "agent/runtimes/attendant.h"
 #include "agent/runtimes/runtime.h"
 #include "agent/session.h"
 #include "agent/support.h"
@@ -44,6 +45,15 @@ std::array<ManagedFrame, kMaxManagedFrames> g_managed;
 std::array<std::uint64_t, kMaxNativeFrames + kMaxManagedFrames + 1> g_merged;
 FrameText g_text;
 
+bool send_frame(const ManagedFrame& frame, std::uint32_t id) {
+  if (runtime()->describe == nullptr) return name_later(frame, id);
+  runtime()->describe(frame, g_text);
+  const std::size_t size = g_text.record.function_size + g_text.record.file_size;
+  return g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kManagedFrame, id,
+                              wire::bytes_of(g_text.record),
+                              std::as_bytes(std::span(g_text.names.data(), size)));
+}
+
 // The frame's word on the wire, after sending its names if the collector lacks them. 0 on failure.
 std::uint64_t introduce(const ManagedFrame& frame) {
   KnownFrame& known = g_tables.known_frames[frame.key % g_tables.known_frames.size()];
@@ -51,13 +61,7 @@ std::uint64_t introduce(const ManagedFrame& frame) {
       g_tables.frames_sent - known.serial >= wire::kManagedFrameIds - kMaxManagedFrames;
   if (known.key != frame.key || id_near_reuse) {
     const std::uint64_t serial = g_tables.frames_sent;
-    g_runtime->describe(frame, g_text);
-    const std::size_t size = g_text.record.function_size + g_text.record.file_size;
-    if (!g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kManagedFrame,
-                              serial % wire::kManagedFrameIds, wire::bytes_of(g_text.record),
-                              std::as_bytes(std::span(g_text.names.data(), size)))) {
-      return 0;
-    }
+    if (!send_frame(frame, serial % wire::kManagedFrameIds)) return 0;
     known = {.key = frame.key, .serial = serial};
     ++g_tables.frames_sent;
   }
@@ -86,9 +90,9 @@ bool send_site(std::uint32_t slot, unsigned size_class, std::span<const NativeFr
 
 std::optional<SiteRef> capture_site(unsigned size_class) {
   if (!g_segment->ring.has_room()) return std::nullopt;
-  const auto native = std::span(g_native).first(walk_native_stack(g_native));
+  std::span<NativeFrame> native = std::span(g_native).first(walk_native_stack(g_native));
   const auto managed =
-      std::span(g_managed).first(g_runtime != nullptr ? g_runtime->walk(g_managed) : 0);
+      std::span(g_managed).first(runtime() != nullptr ? runtime()->walk(g_managed, native) : 0);
   std::uint64_t hash = mix(module_generation() << 8, size_class);
   for (const NativeFrame& frame : native) hash = mix(hash, frame.address);
   for (const ManagedFrame& frame : managed) hash = mix(hash, frame.key);

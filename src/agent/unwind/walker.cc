@@ -25,9 +25,12 @@ struct CachedRule {
   std::uint64_t key;  // the return address, with the module generation above it
   FrameRule rule;
   bool in_agent;
+  bool is_generated;
 };
 
 constinit std::array<CachedRule, 16384> g_rules{};
+std::atomic<std::uintptr_t> g_entry;
+std::atomic<std::uintptr_t> g_entering_module;
 
 const CachedRule* rule_for(std::uintptr_t return_address, std::uint64_t generation) {
   const std::uint64_t key = return_address | (generation << 48);
@@ -41,7 +44,8 @@ const CachedRule* rule_for(std::uintptr_t return_address, std::uint64_t generati
   cached = {
       .key = key,
       .rule = find_frame_rule(found ? address_of(module.dlfo_eh_frame) : 0, return_address - 1),
-      .in_agent = found && address_of(module.dlfo_map_start) == module_of(&rule_for)};
+      .in_agent = found && address_of(module.dlfo_map_start) == module_of(&rule_for),
+ .is_generated = !found};
   return &cached;
 }
 
@@ -90,6 +94,23 @@ bool step_out(const FrameRule& rule, Registers& registers) {
   return read_stack((at_cfa ? cfa : fp) + rule.frame_pointer_offset, sp, registers.fp);
 }
 
+// The stub keeps a frame pointer, which the generated code has saved beside the return address.
+bool step_over_generated(Registers& registers) {
+  const std::uintptr_t sp = registers.sp;
+  const std::uintptr_t entry = g_entry.load(std::memory_order_relaxed);
+  std::uintptr_t word = 0;
+  for (std::uintptr_t at = sp + 8; entry != 0 && read_stack(at, sp, word); at += 8) {
+    if (word != entry) continue;
+    const auto stub = load<std::uintptr_t>(at - 8);
+    if (stub - at < kPage && read_stack(stub + 8, sp, registers.pc) &&
+        module_of(registers.pc & kAddressMask) == g_entering_module.load()) {
+      registers.sp = stub + 16;
+      return read_stack(stub, sp, registers.fp);
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 [[gnu::noinline]] std::size_t walk_native_stack(std::span<NativeFrame> frames) {
@@ -111,15 +132,24 @@ bool step_out(const FrameRule& rule, Registers& registers) {
     const CachedRule* cached = rule_for(address, generation);
     if (cached == nullptr) break;
     const std::uintptr_t sp = registers.sp;
-    const bool has_caller = step_out(cached->rule, registers);
+    const bool is_skipped = cached->is_generated && g_entering_module.load() != 0;
+    const bool has_caller =
+        is_skipped ? step_over_generated(registers) : step_out(cached->rule, registers);
     if (!cached->in_agent) {
-      frames[count++] = {.address = address, .stack_end = has_caller ? registers.sp : sp};
+      frames[count++] = {.address = address,
+                         .stack_end = has_caller ? registers.sp : sp,
+                         .is_generated = cached->is_generated};
     }
-    if (cached->rule.kind == FrameRule::Kind::kOutermost) return count;
+    if (cached->rule.kind == FrameRule::Kind::kOutermost || (is_skipped && !has_caller)) return count;
     if (!has_caller) break;
   }
   frames[count++] = {.address = wire::kTruncatedFrame, .stack_end = 0};
   return count;
+}
+
+void skip_generated_code(std::uintptr_t entry, std::uintptr_t module) {
+  g_entry.store(entry);
+  g_entering_module.store(module);
 }
 
 void reset_walker() {

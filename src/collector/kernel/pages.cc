@@ -55,7 +55,7 @@ void Pages::read(model::Microseconds age, std::size_t processes, const Gauges& g
   }
 
   // The mappings are read only when unexplained memory reaches a new mark.
-  const std::int64_t unexplained = resident - of_files - live_on_host(gauges);
+  const std::int64_t unexplained = resident - of_files - live_on_host(gauges) - gauges[model::kRuntimeMappedGauge];
   if (!unexplained_mark_) unexplained_mark_ = unexplained + (16 * kMiB);
   if (unexplained < *unexplained_mark_) return;
   regions_pace_.run(age, [&] {

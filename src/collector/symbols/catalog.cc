@@ -14,6 +14,7 @@ constexpr std::size_t kMostPlaces = 100'000;
 constexpr std::size_t kMostSites = 200'000;
 constexpr std::size_t kMostStackWords = 6'000'000;
 constexpr std::size_t kLargestText = 4 << 20;
+constexpr std::size_t kMostInlined = 64;
 constexpr std::size_t kLongestLine = 200;
 
 std::string source_line(const std::string& path, int number) {
@@ -40,6 +41,18 @@ std::optional<std::string> mapped_path(int pid, std::uint64_t start) {
 }
 
 std::string normal(const std::filesystem::path& path) { return path.lexically_normal(); }
+
+// A class file names its source only within its package, so the usual layouts are tried.
+void find_source(int pid, model::Frame& frame) {
+  if (frame.installed || frame.file.empty() || frame.file.starts_with('/') || frame.file.starts_with('<')) return;
+  const std::filesystem::path folder = read_link(fmt::format("/proc/{}/cwd", pid));
+  for (const char* root : {".", "src/main/java", "src/main/kotlin", "src/main/scala", "src/test/java", "src"}) {
+    const std::string path = normal(folder / root / frame.file);
+    if (access(path.c_str(), F_OK) != 0) continue;
+    frame.file = path;
+    return;
+  }
+}
 
 }  // namespace
 
@@ -76,11 +89,7 @@ Catalog::Place Catalog::native_place(Binary* binary, std::uint64_t address) {
 }
 
 Catalog::Place Catalog::managed_place(int pid, model::Frame frame) {
-  if (!frame.file.starts_with('/') && !frame.file.starts_with('<')) {
-    const std::string path =
-        normal(std::filesystem::path(read_link(fmt::format("/proc/{}/cwd", pid))) / frame.file);
-    if (access(path.c_str(), F_OK) == 0) frame.file = path;
-  }
+  find_source(pid, frame);
   if (const auto found = managed_places_.find(frame); found != managed_places_.end()) {
     return found->second;
   }
@@ -88,6 +97,22 @@ Catalog::Place Catalog::managed_place(int pid, model::Frame frame) {
   const auto entry = managed_places_.emplace(std::move(frame), places_.size()).first;
   places_.push_back({.binary = nullptr, .address = 0, .managed = &entry->first, .frames = {}});
   return entry->second;
+}
+
+Catalog::Place Catalog::promised_place() {
+  if (places_.size() == kMostPlaces) return kUnknown;
+  places_.push_back({.is_promised = true});
+  return static_cast<Place>(places_.size() - 1);
+}
+
+void Catalog::name(Place place, int pid, model::Frame frame, bool is_inlined) {
+  PlaceEntry& entry = places_[place];
+  if (!entry.is_promised) return;
+  find_source(pid, frame);
+  entry.late_names.push_back(std::move(frame));
+  if (is_inlined && entry.late_names.size() < kMostInlined) return;
+  entry.is_promised = false;
+  for (const model::Id stack : std::exchange(entry.waiting_stacks, {})) queue_stack(stack);
 }
 
 std::optional<model::Id> Catalog::site(const std::vector<Place>& places, unsigned size_class) {
@@ -106,11 +131,12 @@ std::optional<model::Id> Catalog::site(const std::vector<Place>& places, unsigne
 }
 
 const model::Stack& Catalog::frames_of(Place place) {
-  PlaceEntry& entry = places_[place];
+  PlaceEntry& entry = places_[places_[place].is_promised ? kUnknown : place];
   if (!entry.frames.empty()) return entry.frames;
   std::vector<model::Frame> frames(1);
   if (entry.binary != nullptr) frames = entry.binary->describe(entry.address);
   if (entry.managed != nullptr) frames[0] = *entry.managed;
+  if (!entry.late_names.empty()) frames = std::move(entry.late_names);
   if (place == kTruncated) frames[0].function = model::kTruncatedFunction;
   for (model::Frame& frame : frames) {
     if (frame.file.starts_with('/')) frame.file = normal(frame.file);
@@ -126,12 +152,19 @@ void Catalog::publish(model::Id site) {
   unsaved_sites_.push_back(site);
   const model::Id id = sites_[site].site.stack;
   if (std::exchange(stacks_[id].published, true)) return;
+  for (const Place place : *stacks_[id].places) {
+    if (places_[place].is_promised) places_[place].waiting_stacks.push_back(id);
+  }
+  queue_stack(id);
+}
+
+void Catalog::queue_stack(model::Id id) {
   model::Stack stack;
   for (const Place place : *stacks_[id].places) {
     const model::Stack& frames = frames_of(place);
     stack.insert(stack.end(), frames.begin(), frames.end());
   }
-  unsaved_stacks_.emplace_back(id, std::move(stack));
+  unsaved_stacks_[id] = std::move(stack);
 }
 
 void Catalog::write(recording::Writer& writer) const {

@@ -30,6 +30,10 @@ class Catalog {
   Place native_place(Binary* binary, std::uint64_t address);
   Place managed_place(int pid, model::Frame frame);
 
+  // For a managed frame whose names are still to come, innermost first.
+  Place promised_place();
+  void name(Place place, int pid, model::Frame frame, bool is_inlined);
+
   // Empty once the catalog is full.
   std::optional<model::Id> site(const std::vector<Place>& places, unsigned size_class);
 
@@ -44,6 +48,9 @@ class Catalog {
     std::uint64_t address = 0;
     const model::Frame* managed = nullptr;
     model::Stack frames;  // empty until named
+    std::vector<model::Frame> late_names;
+    bool is_promised = false;
+    std::vector<model::Id> waiting_stacks;  // were written without its names
   };
   struct StackEntry {
     const std::vector<Place>* places;
@@ -58,6 +65,7 @@ class Catalog {
   };
 
   const model::Stack& frames_of(Place place);
+  void queue_stack(model::Id id);
 
   std::map<std::pair<std::string, std::string>, Binary> binaries_;
   std::deque<PlaceEntry> places_;
@@ -71,7 +79,7 @@ class Catalog {
 
   model::Id frame_count_ = 0;
   std::vector<std::pair<model::Id, model::Frame>> unsaved_frames_;
-  std::vector<std::pair<model::Id, model::Stack>> unsaved_stacks_;
+  std::map<model::Id, model::Stack> unsaved_stacks_;
   std::vector<model::Id> unsaved_sites_;
 };
 

@@ -1,10 +1,14 @@
 #include "collector/symbols/demangle.h"
 
 #include <cxxabi.h>
+#include <re2/re2.h>
 
 #include <cstdlib>
 #include <memory>
 #include <string_view>
+
+// From libiberty, whose header declares a basename() that clashes with glibc's.
+extern "C" char* rust_demangle(const char* symbol, int options);
 
 namespace ebbline::collector {
 namespace {
@@ -48,9 +52,31 @@ std::string strip_signature(std::string_view rest) {
   return name;
 }
 
+// Keeps the brackets of `<Type as Trait>::function`, and drops those of generic arguments.
+std::string strip_generics(std::string_view full) {
+  std::string name;
+  int depth = 0;
+  for (std::size_t at = 0; at < full.size(); ++at) {
+    const bool follows_name = !name.empty() && name.back() != ' ' && name.back() != '<';
+    if (full[at] == '<' && (depth > 0 || (follows_name && !full.substr(at).starts_with("<impl")))) {
+      if (depth++ == 0 && name.ends_with("::")) name.resize(name.size() - 2);
+    } else if (depth > 0) {
+      depth -= static_cast<int>(full[at] == '>' && full[at - 1] != '-');
+    } else {
+      name += full[at];
+    }
+  }
+  return name;
+}
+
 }  // namespace
 
 std::string short_name(const char* symbol) {
+  // First, since Rust's older mangling is also valid C++.
+  const std::unique_ptr<char, decltype(&std::free)> rust(rust_demangle(symbol, 0), std::free);
+  if (rust) return strip_generics(rust.get());
+  static const RE2 julia(R"((?:julia|japi\d)_(.+)_\d+(?:\.\w+)*)");
+  if (std::string name; RE2::FullMatch(symbol, julia, &name)) return name;
   // Compilers mark the copies that they make of a function, as in "name.part.0".
   const std::string_view text = symbol;
   if (!text.starts_with("_Z")) return std::string(text.substr(0, text.find('.', 1)));

@@ -125,7 +125,7 @@ void allow_frame_reads(bool allowed) { g_reads_allowed.store(allowed); }
 
 bool interpreter_is_readable() { return g_reads_allowed.load() && g_is_initialized() != 0; }
 
-std::size_t walk_frames(std::span<ManagedFrame> frames) {
+std::size_t walk_frames(std::span<ManagedFrame> frames, std::span<NativeFrame>& /*native*/) {
   if (!interpreter_is_readable()) return 0;
   const std::uintptr_t thread = address_of(g_this_thread_state());
   if (thread == 0) return 0;

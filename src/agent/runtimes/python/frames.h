@@ -14,7 +14,7 @@ bool prepare_frames(const Layout& layout);
 void allow_frame_reads(bool allowed);
 bool interpreter_is_readable();
 
-std::size_t walk_frames(std::span<ManagedFrame> frames);
+std::size_t walk_frames(std::span<ManagedFrame> frames, std::span<NativeFrame>& native);
 
 // A borrowed reference to a local variable of a frame object, or null. Only up to 3.12.
 void* read_local(const void* frame_object, std::size_t index);

@@ -6,21 +6,17 @@
 #include "agent/devices/devices.h"
 #include "agent/devices/ledger.h"
 #include "agent/levels.h"
+#include "agent/runtimes/probe_budget.h"
 #include "agent/runtimes/python/frames.h"
 #include "agent/runtimes/python/heap_search.h"
-#include "agent/sampling/live_table.h"
 #include "agent/session.h"
 #include "wire/clock.h"
 
 namespace ebbline::agent::python {
 namespace {
 
-// Probes may take one second, and this share of the process's life.
-constexpr std::int64_t kTimeOverCost = 100;
-
 // The GIL guards all but the flag.
 Object* g_probe;
-std::int64_t g_spent_ns;
 std::int64_t g_deadline_ns;
 std::int64_t g_collection_began_ns;
 wire::ProbeRecord g_result;
@@ -99,12 +95,8 @@ Object* report_holder(Object* /*module*/, Object* arguments) {
 Object* sample_at(Object* /*module*/, Object* arguments) {
   unsigned long long address = 0;
   if (g_api.parse(arguments, "K", &address) == 0) return nullptr;
-  if (const auto sample = find_sample(address))
-    return g_api.build_value("(Ik)", sample->slot, sample->weight_bytes);
-  const Holding* block = find_at_address(address);
-  if (block == nullptr || block->sample.weight == 0 || !is_current(block->sample.site))
-    return none();
-  return g_api.build_value("(Ik)", block->sample.slot(), block->sample.weight * block->size);
+  const auto sample = find_any_sample(address);
+  return sample ? g_api.build_value("(Ik)", sample->slot, sample->weight_bytes) : none();
 }
 
 Object* local_at(Object* /*module*/, Object* arguments) {
@@ -165,14 +157,14 @@ int probe_if_wanted() {
   if (send_levels(wire::RecordKind::kProbeStart, 0, wire::bytes_of(start))) {
     g_segment->probe_wanted.store(false);
     g_deadline_ns =
-        start + wire::kSecond + ((start - g_segment->start_ns) / kTimeOverCost) - g_spent_ns;
+        start + probe_time_left();
     g_result = {.outcome = wire::ProbeOutcome::kTooSlow};
     Object* result = g_deadline_ns > start ? g_api.call(g_probe) : none();
     status = result != nullptr ? 0 : -1;
     g_api.release(result);
     refresh_runtime();
     g_result.time_ns = wire::now_ns();
-    g_spent_ns += g_result.time_ns - start;
+    spend_probe_time(g_result.time_ns - start);
     send_levels(wire::RecordKind::kProbeEnd, 0, wire::bytes_of(g_result));
   }
   g_segment->is_being_probed.store(false);

@@ -1,0 +1,170 @@
+#include "agent/runtimes/attendant.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "agent/devices/devices.h"
+#include "agent/levels.h"
+#include "agent/runtimes/probe_budget.h"
+#include "agent/session.h"
+#include "agent/support.h"
+#include "wire/clock.h"
+
+namespace ebbline::agent {
+namespace {
+
+constexpr std::int64_t kLongestSearch = 250 * wire::kMillisecond;
+
+struct Promise {
+  ManagedFrame frame;
+  std::uint32_t id;
+};
+
+const Duties* g_duties;
+pid_t g_owner;  // a forked child has no attendant
+// One writer, under the sampler's lock, and one reader, under g_naming_lock.
+std::array<Promise, 4096> g_promises;
+std::atomic<std::uint64_t> g_promised;
+std::atomic<std::uint64_t> g_kept;
+std::atomic<bool> g_naming_lock;
+FrameText g_text;
+std::atomic<bool> g_heap_changed;
+std::atomic<bool> g_is_dismissed;
+
+void keep_promises() {
+  // Acquire and release: each pairs with name_later(), which fills and reuses the entries.
+  for (std::uint64_t next = g_kept.load(); next < g_promised.load(std::memory_order_acquire);) {
+    const Promise& promise = g_promises[next % g_promises.size()];
+    g_duties->name(promise.frame, promise.id);
+    g_kept.store(++next, std::memory_order_release);
+  }
+}
+
+// Finalizers run on threads of the job's, so their end shows only in the counts.
+void wait_for_finalizers() {
+  constexpr int kQuietTicks = 4;
+  constexpr int kMostTicks = 500;
+  std::int64_t lowest = live_bytes();
+  for (int tick = 0, quiet = 0; tick < kMostTicks && quiet < kQuietTicks; ++tick) {
+    sleep_for(wire::kMillisecond);
+    const std::int64_t live = live_bytes();
+    quiet = live < lowest ? 0 : quiet + 1;
+    lowest = std::min(lowest, live);
+  }
+}
+
+void send_until_taken(wire::RecordKind kind, wire::Bytes header) {
+  for (int attempt = 0; attempt < 100 && !send_levels(kind, 0, header); ++attempt)
+    sleep_for(wire::kMillisecond / 10);
+}
+
+// The job runs on meanwhile, so the search comes first, and only the collection lies between the
+// two measurements.
+void probe() {
+  if (is_device_capturing() || g_segment->is_being_probed.exchange(true)) return;
+  g_segment->probe_wanted.store(false);
+  const std::int64_t start = wire::now_ns();
+  if (g_duties->search != nullptr && probe_time_left() > 0) {
+    g_duties->search(std::min(probe_time_left() / 3, kLongestSearch));
+    spend_probe_time(wire::now_ns() - start);
+  }
+  send_until_taken(wire::RecordKind::kProbeStart, wire::bytes_of(wire::now_ns()));
+  const Collection collection = g_duties->collect(probe_time_left());
+  spend_probe_time(collection.pause_ns);
+  wire::ProbeRecord record{.objects = -1, .outcome = collection.outcome};
+  if (collection.outcome == wire::ProbeOutcome::kCollected) {
+    record.heap_bytes = g_segment->runtime_live.load();
+    wait_for_finalizers();
+  }
+  record.time_ns = wire::now_ns();
+  send_until_taken(wire::RecordKind::kProbeEnd, wire::bytes_of(record));
+  g_segment->is_being_probed.store(false);
+}
+
+void* attend(void* /*unused*/) {
+  pthread_setname_np(pthread_self(), "ebbline");
+  while (!g_is_dismissed.load()) {
+    const std::uint32_t rings = g_segment->bell.rings();
+    if (const TryLock lock(g_naming_lock); lock) keep_promises();
+    if (g_heap_changed.exchange(false)) g_segment->runtime_live.store(g_duties->heap_bytes());
+    if (g_segment->probe_wanted.load() && !g_is_dismissed.load()) probe();
+    g_segment->bell.wait(rings, g_segment->probe_wanted.load() ? 10 * wire::kMillisecond : 0);
+  }
+  // It never ends, since a runtime that is shutting down could not see it off.
+  while (true) pause();
+}
+
+}  // namespace
+
+bool start_attendant(const Duties& duties) {
+  g_duties = &duties;
+  g_owner = getpid();
+  // It takes none of the job's signals. Both runtimes stop threads with a fault.
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP}) sigdelset(&blocked, signal);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setsigmask_np(&attributes, &blocked);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, &attributes, attend, nullptr) == 0;
+  pthread_attr_destroy(&attributes);
+  g_segment->can_be_probed.store(started);
+  return started;
+}
+
+bool name_later(const ManagedFrame& frame, std::uint32_t id) {
+  const std::uint64_t next = g_promised.load(std::memory_order_relaxed);
+  const wire::ManagedFrameRecord record{.key = frame.key, .is_promise = true};
+  if (next - g_kept.load(std::memory_order_acquire) == g_promises.size() ||
+      !g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kManagedFrame, id,
+                            wire::bytes_of(record))) {
+    return false;
+  }
+  if (g_segment->is_forked) return true;
+  g_promises[next % g_promises.size()] = {.frame = frame, .id = id};
+  g_promised.store(next + 1, std::memory_order_release);
+  g_segment->bell.ring();
+  return true;
+}
+
+void send_name(std::uint32_t id, const FrameName& name) {
+  char* end = g_text.names.data();
+  const auto append = [&](std::string_view text) {
+    text = text.substr(0, g_text.names.size() / 3);
+    end = std::ranges::copy(text, end).out;
+    return static_cast<std::uint16_t>(text.size());
+  };
+  g_text.record = {.line = name.line,
+                   .function_size = append(name.function),
+                   .file_size = append(name.file),
+                   .library_size = append(name.library),
+                   .is_installed = name.is_installed,
+                   .is_inlined = name.is_inlined};
+  g_segment->ring.push(wire::Urgency::kRelease, wire::RecordKind::kFrameName, id,
+                       wire::bytes_of(g_text.record),
+                       std::as_bytes(std::span(g_text.names.data(), end)));
+}
+
+void measure_heap_soon() {
+  if (!watching()) return;
+  g_heap_changed.store(true);
+  g_segment->bell.ring();
+}
+
+void dismiss_attendant() {
+  if (g_owner != getpid() || g_is_dismissed.exchange(true)) return;
+  // The lock is never given back.
+  for (int attempt = 0; attempt < 1000; ++attempt) {
+    if (!g_naming_lock.exchange(true, std::memory_order_acquire)) {
+      keep_promises();
+      return;
+    }
+    sleep_for(wire::kMillisecond);
+  }
+}
+
+}  // namespace ebbline::agent

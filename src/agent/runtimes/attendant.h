@@ -1,0 +1,52 @@
+// The agent's one thread. It sleeps until there is work that no hook may do: naming the frames of
+// generated code, and probing a runtime that takes calls only from an attached thread.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string_view>
+
+#include "agent/runtimes/runtime.h"
+
+namespace ebbline::agent {
+
+struct Collection {
+  wire::ProbeOutcome outcome = wire::ProbeOutcome::kCollected;
+  std::int64_t pause_ns = 0;  // for which the job stood still
+};
+
+// All run on the attendant, and `name` also where the process ends.
+struct Duties {
+  // Calls send_name() for the frame, and before that for each function that is inlined in it.
+  void (*name)(const ManagedFrame& frame, std::uint32_t id);
+  // Collects in full, if that should end within `patience_ns`, and lets the finalizers start.
+  Collection (*collect)(std::int64_t patience_ns);
+  // Sends holders. May be null.
+  void (*search)(std::int64_t patience_ns);
+  // The bytes in use in the runtime's heap. Only for measure_heap_soon().
+  std::int64_t (*heap_bytes)();
+};
+
+// Not for hooks. Returns false if no thread could be started.
+bool start_attendant(const Duties& duties);
+
+// Promises the collector the frame's names. Under the sampler's lock. False if there is no room.
+bool name_later(const ManagedFrame& frame, std::uint32_t id);
+
+struct FrameName {
+  std::string_view function;
+  std::string_view file;
+  int line = 0;
+  std::string_view library;
+  bool is_installed = false;
+  bool is_inlined = false;
+};
+void send_name(std::uint32_t id, const FrameName& name);
+
+// From anywhere: the runtime has collected, so its heap's size is worth recording.
+void measure_heap_soon();
+
+// As the runtime shuts down: keeps the promises that are open, and makes no more calls into it.
+void dismiss_attendant();
+
+}  // namespace ebbline::agent

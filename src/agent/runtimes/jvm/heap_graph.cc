@@ -1,0 +1,134 @@
+#include "agent/runtimes/jvm/heap_graph.h"
+
+#include "agent/devices/ledger.h"
+#include "wire/clock.h"
+
+namespace ebbline::agent::jvm {
+
+HeapGraph::HeapGraph(JNIEnv* jni, std::int64_t deadline_ns) : deadline_ns_(deadline_ns) {
+  // An environment of its own, whose end takes all tags with it.
+  jvmtiEnv* tools = nullptr;
+  if (!classes.push({}) || !nodes.push({}) || !edges.push({}) ||
+      g_vm->GetEnv(reinterpret_cast<void**>(&tools), JVMTI_VERSION_1_2) != JNI_OK) {
+    return;
+  }
+  jvmtiCapabilities wanted{};
+  wanted.can_tag_objects = 1;
+  jvmtiHeapCallbacks calls{};
+  calls.heap_reference_callback = [](jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo* info,
+                                     jlong type, jlong /*referrer_type*/, jlong bytes, jlong* tag,
+                                     jlong* referrer, jint /*length*/, void* graph) {
+    return static_cast<HeapGraph*>(graph)->add_reference(kind, info, type, bytes, tag, referrer);
+  };
+  calls.primitive_field_callback = [](jvmtiHeapReferenceKind, const jvmtiHeapReferenceInfo*, jlong,
+                                      jlong* tag, jvalue value, jvmtiPrimitiveType type,
+                                      void* graph) {
+    if (type == JVMTI_PRIMITIVE_TYPE_LONG) static_cast<HeapGraph*>(graph)->add_number(*tag, value.j);
+    return 0;
+  };
+  if (tools->AddCapabilities(&wanted) == JVMTI_ERROR_NONE) {
+    tag_classes(jni, tools);
+    tools->FollowReferences(0, nullptr, nullptr, &calls, this);
+    find_paths();
+  }
+  tools->DisposeEnvironment();
+}
+
+void HeapGraph::tag_classes(JNIEnv* jni, jvmtiEnv* tools) {
+  jclass reference = jni->FindClass("java/lang/ref/Reference");
+  jclass collection = jni->FindClass("java/util/Collection");
+  jclass map = jni->FindClass("java/util/Map");
+  Answer<jclass> loaded;
+  g_tools->GetLoadedClasses(&loaded.count, &loaded.data);
+  jni->EnsureLocalCapacity(loaded.count + 64);
+  jni->ExceptionClear();
+  for (jclass type : loaded.items()) {
+    const Text text = class_name(type);
+    const std::string_view name = text.view();
+    const auto is = [&](jclass base) { return jni->IsAssignableFrom(type, base) != JNI_FALSE; };
+    Class entry{.type = type, .name_hash = 0, .kind = Kind::kPlain};
+    for (const char letter : name) entry.name_hash = mix(entry.name_hash, letter);
+    entry.is_jdks = name.starts_with("java") || name.starts_with("jdk/") ||
+                    name.starts_with("sun/") || name.starts_with("com/sun/");
+    if (name.starts_with("[L") || name.starts_with("[[")) {
+      entry.kind = Kind::kArray;
+    } else if (name.starts_with("java/util/") && (is(collection) || is(map))) {
+      entry.kind = Kind::kCollection;
+    } else if (name.starts_with("java/util/") && (name.ends_with("Node") || name.ends_with("$Entry"))) {
+      entry.kind = Kind::kEntry;
+    } else if (name.starts_with("java/util/") && name.find("Map$") != std::string_view::npos) {
+      entry.kind = Kind::kInternal;
+    } else if (is(reference)) {
+      entry.kind = Kind::kReference;
+    }
+    if (!classes.push(entry) || !nodes.push({})) return;
+    tools->SetTag(type, classes.size() - 1);
+  }
+}
+
+// Runs while the world is stopped, and may call nothing of the JVM's.
+jint HeapGraph::add_reference(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo* info,
+                              jlong type, jlong bytes, jlong* tag, const jlong* referrer) {
+  if (kind == JVMTI_HEAP_REFERENCE_CLASS) return JVMTI_VISIT_OBJECTS;
+  const Number type_number = is_class(type) ? type : 0;
+  // Cleaners and weak references keep nothing alive, though all of them are reachable.
+  if (classes[type_number].kind == Kind::kReference) return 0;
+  const Number from = referrer != nullptr ? *referrer : 0;
+  if (referrer != nullptr && from == 0) return 0;
+  std::int32_t field = kOther;
+  if (kind == JVMTI_HEAP_REFERENCE_FIELD || kind == JVMTI_HEAP_REFERENCE_STATIC_FIELD) {
+    field = info->field.index;
+  } else if (kind == JVMTI_HEAP_REFERENCE_STACK_LOCAL && methods.push(info->stack_local.method)) {
+    field = static_cast<std::int32_t>(methods.size()) - 1;
+  }
+  if (*tag == 0 && nodes.push({.type = type_number, .bytes = bytes})) *tag = nodes.size() - 1;
+  is_whole = *tag != 0 && (edges.size() % 1024 != 0 || wire::now_ns() < deadline_ns_) &&
+             edges.push({.to = static_cast<Number>(*tag), .next = nodes[from].first_edge, .field = field});
+  if (!is_whole) return JVMTI_VISIT_ABORT;
+  nodes[from].first_edge = edges.size() - 1;
+  return JVMTI_VISIT_OBJECTS;
+}
+
+void HeapGraph::add_number(jlong tag, jlong value) {
+  if (tag == 0 || value < 4096) return;
+  if (const auto sample = find_any_sample(value)) {
+    owners.push({.node = static_cast<Number>(tag),
+                 .slot = sample->slot,
+                 .bytes = static_cast<std::int64_t>(sample->weight_bytes)});
+  }
+}
+
+void HeapGraph::reach(Number node, Number parent, std::int32_t field) {
+  if (nodes[node].is_reached || !order.push(node)) return;
+  nodes[node].is_reached = true;
+  nodes[node].parent = parent;
+  nodes[node].field = field;
+}
+
+// Breadth first: from the static fields of the job's classes, then from locals, then from the rest.
+void HeapGraph::find_paths() {
+  std::uint32_t done = 0;
+  const auto reach_from = [&](Number node, bool only_named) {
+    for (std::uint32_t at = nodes[node].first_edge; at != 0; at = edges[at].next) {
+      if (!is_class(edges[at].to) && (!only_named || edges[at].field != kOther))
+        reach(edges[at].to, node, edges[at].field);
+    }
+  };
+  const auto spread = [&] {
+    for (; done < order.size(); ++done) reach_from(order[done], is_class(order[done]));
+  };
+  const auto add_classes = [&](bool are_jdks) {
+    for (Number type = 1; type < classes.size(); ++type) {
+      if (classes[type].is_jdks == are_jdks) reach(type, 0, kOther);
+    }
+    spread();
+  };
+  add_classes(false);
+  reach_from(0, true);
+  spread();
+  add_classes(true);
+  reach_from(0, false);
+  spread();
+}
+
+}  // namespace ebbline::agent::jvm

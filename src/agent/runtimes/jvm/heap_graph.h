@@ -1,0 +1,105 @@
+// The strong references in the Java heap, as a tree of the shortest paths from its roots.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "agent/runtimes/jvm/api.h"
+#include "agent/support.h"
+
+namespace ebbline::agent::jvm {
+
+// A list in memory that no hook counts, and that is touched only as it fills.
+template <typename T>
+class MappedList {
+ public:
+  explicit MappedList(std::size_t capacity)
+      : items_(static_cast<T*>(map_private(capacity * sizeof(T)))),
+        capacity_(items_ != nullptr ? capacity : 0) {}
+  MappedList(const MappedList&) = delete;
+  MappedList& operator=(const MappedList&) = delete;
+  ~MappedList() {
+    if (items_ != nullptr) syscall(SYS_munmap, items_, capacity_ * sizeof(T));
+  }
+
+  bool push(const T& item) {
+    if (size_ == capacity_) return false;
+    items_[size_++] = item;
+    return true;
+  }
+  T& operator[](std::size_t index) const { return items_[index]; }
+  [[nodiscard]] std::uint32_t size() const { return size_; }
+  [[nodiscard]] std::span<T> all() const { return {items_, size_}; }
+
+ private:
+  T* items_;
+  std::size_t capacity_;
+  std::uint32_t size_ = 0;
+};
+
+class HeapGraph {
+ public:
+  // A node's number is its object's tag. 0 is the root, and the classes come next.
+  using Number = std::uint32_t;
+
+  enum class Kind : std::uint8_t {
+    kPlain,
+    kArray,
+    kCollection,  // one of the JDK's
+    kEntry,       // of such a collection
+    kInternal,    // any other part of one
+    kReference,
+  };
+  struct Class {
+    jclass type;
+    std::uint64_t name_hash;
+    Kind kind;
+    bool is_jdks;
+  };
+  struct Edge {
+    Number to;
+    std::uint32_t next;  // of the same node
+    std::int32_t field;  // JVMTI's index, a method's number in `methods`, or kOther
+  };
+  static constexpr std::int32_t kOther = -1;
+  struct Node {
+    Number type;
+    std::uint32_t first_edge;
+    Number parent;
+    std::int32_t field;  // by which the parent refers to it
+    bool is_reached;
+    std::int64_t bytes;
+  };
+  // A field of an object holds the address of a sampled block.
+  struct Owner {
+    Number node;
+    std::uint32_t slot;
+    std::int64_t bytes;
+  };
+
+  // Stops the job while it walks, and gives up what it has not reached by the deadline.
+  HeapGraph(JNIEnv* jni, std::int64_t deadline_ns);
+
+  [[nodiscard]] bool is_class(Number node) const { return node > 0 && node < classes.size(); }
+  [[nodiscard]] const Class& class_of(Number node) const { return classes[nodes[node].type]; }
+
+  MappedList<Class> classes{200'000};
+  MappedList<Node> nodes{1'000'000};
+  MappedList<Edge> edges{2'000'000};
+  MappedList<jmethodID> methods{65'536};  // those whose locals are roots
+  MappedList<Owner> owners{65'536};
+  MappedList<Number> order{1'000'000};  // of the nodes that were reached, parents first
+  bool is_whole = true;
+
+ private:
+  void tag_classes(JNIEnv* jni, jvmtiEnv* tools);
+  jint add_reference(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo* info, jlong type,
+                     jlong bytes, jlong* tag, const jlong* referrer);
+  void add_number(jlong tag, jlong value);
+  void reach(Number node, Number parent, std::int32_t field);
+  void find_paths();
+
+  std::int64_t deadline_ns_;
+};
+
+}  // namespace ebbline::agent::jvm

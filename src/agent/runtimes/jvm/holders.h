@@ -1,0 +1,13 @@
+// Finds what keeps the sampled blocks, and the Java objects that pile up.
+#pragma once
+
+#include <jni.h>
+
+#include <cstdint>
+
+namespace ebbline::agent::jvm {
+
+// Runs none of the job's code, and keeps no reference.
+void send_holders(JNIEnv* jni, std::int64_t patience_ns);
+
+}  // namespace ebbline::agent::jvm
