@@ -7,7 +7,7 @@ ARCHITECTURE := $(shell uname -m)
 # The agent is tested under emulation for the architecture that this machine is not.
 CROSS_COMPILER := $(if $(filter x86_64,$(ARCHITECTURE)),g++-aarch64-linux-gnu)
 
-.PHONY: build deps demo develop test test-gpu accuracy lint format bench wheel clean
+.PHONY: build deps demo develop test test-frameworks test-gpu accuracy lint format bench wheel clean
 
 build: deps
 	cmake -S . -B build -G Ninja --log-level=WARNING
@@ -29,9 +29,15 @@ develop: deps
 	cmake --build build
 
 test: develop
-	@scripts/install-pythons $(CACHE)
+	@scripts/install-runtimes $(CACHE)
+	@command -v rustc >/dev/null || scripts/install-packages rustc
 	build/tests/unit/unit_tests --gtest_brief=1
-	EBBLINE_TEST_PYTHONS=$(CACHE) $(TOOLS)/pytest
+	EBBLINE_TEST_RUNTIMES=$(CACHE) $(TOOLS)/pytest
+
+test-frameworks: develop
+	@scripts/install-runtimes $(CACHE)
+	@command -v mvn >/dev/null || scripts/install-packages maven
+	EBBLINE_TEST_RUNTIMES=$(CACHE) $(TOOLS)/pytest tests/frameworks
 
 # Needs no network and builds nothing: it uses the wheel in dist/ and the machine's own PyTorch.
 test-gpu:

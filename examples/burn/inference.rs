@@ -3,7 +3,7 @@
 //! `unread` never reads a result, `read` reads each, and `keep` also keeps a tensor in each step.
 
 use burn::backend::{NdArray, Wgpu};
-use burn::tensor::{activation::relu, backend::Backend, Tensor};
+use burn::tensor::{activation::sigmoid, backend::Backend, Distribution, Tensor};
 
 const BATCH: usize = 64;
 const WIDTH: usize = 64;
@@ -13,8 +13,8 @@ fn infer<B: Backend>(mode: &str, steps: usize) {
     let weights = Tensor::<B, 2>::ones([WIDTH, WIDTH], &device) / WIDTH as f32;
     let mut history = Vec::new();
     for step in 1..=steps {
-        let input = Tensor::<B, 2>::ones([BATCH, WIDTH], &device);
-        let output = relu(input.matmul(weights.clone()));
+        let input = Tensor::<B, 2>::random([BATCH, WIDTH], Distribution::Default, &device);
+        let output = sigmoid(input.matmul(weights.clone()));
         if mode == "keep" {
             let values = [step as f32; 65536];
             history.push(Tensor::<B, 1>::from_floats(&values[..], &device)); // LEAK
@@ -23,7 +23,6 @@ fn infer<B: Backend>(mode: &str, steps: usize) {
             std::hint::black_box(output.into_data());
         }
         println!("step {step}");
-        std::thread::sleep(std::time::Duration::from_millis(2));
     }
 }
 

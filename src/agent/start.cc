@@ -1,8 +1,5 @@
 // What the agent does once, before the job's main().
-#include <sys/stat.h>
-
 #include <cstdio>
-#include <cstdlib>
 
 #include "agent/follow.h"
 #include "agent/host/allocator.h"
@@ -12,20 +9,10 @@
 #include "agent/runtimes/runtime.h"
 #include "agent/session.h"
 #include "agent/support.h"
-#include "wire/channel.h"
+#include "agent/output.h"
 
 namespace ebbline::agent {
 namespace {
-
-// Output that the job sends elsewhere, as inside a pipeline, keeps its buffering.
-bool output_is_read_for_steps() {
-  const char* identity = getenv(wire::kOutputVariable);
-  struct stat output{};
-  if (identity == nullptr || fstat(STDOUT_FILENO, &output) != 0) return false;
-  char* rest = nullptr;
-  return std::strtoull(identity, &rest, 10) == output.st_dev && *rest == ':' &&
-         std::strtoull(rest + 1, nullptr, 10) == output.st_ino;
-}
 
 // The executable's handle searches only the global scope, which dlopen does not add us to.
 bool is_preloaded() {
@@ -46,7 +33,7 @@ __attribute__((constructor)) void start_agent() {
   if (!watching()) return;
   if (mode == Mode::kMappingsOnly) declare(wire::Limitation::kOwnAllocator);
   if (mode == Mode::kOtherAllocator) declare(wire::Limitation::kOpaqueAllocator);
-  const bool line_buffered = output_is_read_for_steps();
+  const bool line_buffered = is_read_for_steps(STDOUT_FILENO);
   if (line_buffered) std::setvbuf(stdout, nullptr, _IOLBF, 0);
   find_runtime(line_buffered);
 }

@@ -27,6 +27,10 @@ void find_growth(const History& history, Results& results) {
         find_fragmentation, find_copied_pages, find_handles, find_unattributed}) {
     find(history, results);
   }
+  // A collector paces itself by the blocks of its own heap, so their garbage is no fault.
+  std::erase_if(results.observations, [](const Observation& one) {
+    return one.finding.cause == model::Cause::kGarbage && (one.in_runtime_heap || one.is_runtimes_own);
+  });
   fold_echoes(results.observations);
   for (Observation& observation : results.observations) {
     const model::Cause cause = observation.finding.cause;

@@ -55,13 +55,13 @@ bool is_device_allocator(const Frame& frame) {
 
 // Code with a file of its own outside every installed package.
 bool is_own_source(const Frame& frame) {
-  return !frame.installed && !frame.file.empty() && !frame.file.starts_with('<') && !model::is_installed(frame.file) &&
+  return !frame.installed && !frame.file.empty() && !frame.file.starts_with('<') && frame.file != "none" && !model::is_installed(frame.file) &&
          !model::is_installed(frame.library);
 }
 
-// Generated methods, such as a dataclass's, are in "<string>" too, so this is a second choice.
+// Generated code is in Python's "<string>" and Julia's "none" too, so this is a second choice.
 bool is_typed_in(const Frame& frame) {
-  return frame.file == "<string>" || frame.file == "<stdin>" ||
+  return frame.file == "<string>" || frame.file == "<stdin>" || frame.file == "none" ||
          frame.file.starts_with("<python-input");
 }
 

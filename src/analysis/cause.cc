@@ -81,6 +81,7 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
       culprit.keeps_graph ? kGraphKey : blame.key + (blame.fills_known_cache ? " (cached)" : "");
   observation.through_driver = blame.through_driver || blame.through_pool;
   observation.in_runtime_heap = blame.in_runtime_heap;
+  observation.is_runtimes_own = blame.is_runtimes_own;
   observation.is_tensor = blame.is_tensor;
   observation.starts_thread = blame.starts_thread;
   observation.is_inside_library = blame.is_inside_library;

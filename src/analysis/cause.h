@@ -21,6 +21,7 @@ struct Traits {
   bool is_faint = false;      // the samples of its line do not themselves keep rising
   bool pins_heap = false;
   bool in_arenas = false;
+  bool is_runtimes_own = false;
   bool in_runtime_heap = false;  // in objects of Java or Julia
   bool starts_thread = false;
   bool is_inside_library = false;

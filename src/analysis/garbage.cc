@@ -121,7 +121,8 @@ void find_in(const History& history, const std::vector<unsigned>& classes,
     return history.step(tooth.span.last) - history.step(tooth.span.first);
   };
   Series rates;
-  for (const Tooth& tooth : teeth) rates.push_back(tooth.bytes / steps_of(tooth));
+  // The job's own collection may have come just before one of ours.
+  for (const Tooth& tooth : teeth) { if (tooth.bytes >= largest.bytes / 8) rates.push_back(tooth.bytes / steps_of(tooth)); }
   const double rate = largest.bytes / steps_of(largest);
   Culprit culprit{.growth = {.rate = rate,
                              .lowest_rate = std::ranges::min(rates),
@@ -149,9 +150,7 @@ void find_in(const History& history, const std::vector<unsigned>& classes,
     finding.evidence.push_back("the garbage is made of " + teeth.back().probe->types);
   finding.evidence.push_back(fmt::format(
       "it piled up to {}, counting what ebbline's collections freed", format_bytes(finding.bytes)));
-  // A collector paces itself by the blocks of its own heap.
-  if (observation.in_runtime_heap || (culprit.blame && culprit.blame->is_runtimes_own)) observation.stays_a_note = true;
-  if (!observation.stays_a_note && is_problem_waste(finding.bytes, peak_of(history.process(), finding.memory)))
+  if (is_problem_waste(finding.bytes, peak_of(history.process(), finding.memory)))
     finding.severity = model::Severity::kProblem;
   results.observations.push_back(std::move(observation));
 }

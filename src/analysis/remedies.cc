@@ -85,7 +85,6 @@ constexpr std::array kRules = {
          "--stacks` to its makers"},
     Rule{Cause::kLeak, always,
          "find what keeps these allocations, and free them or put a bound on how many it keeps"},
-    Rule{Cause::kGarbage, [](Seen seen) { return seen.stays_a_note; }, "nothing: the runtime counts these bytes, and collects when it needs to"},
     Rule{Cause::kGarbage, in_java, "close it when the step ends, as try-with-resources does, or reuse one buffer: the collector does not feel native memory"},
     Rule{Cause::kGarbage, in_julia, "free it when the step ends, with finalize(), or call GC.gc(false) every few steps: the collector does not feel native memory"},
     Rule{Cause::kGarbage, always,

@@ -118,6 +118,7 @@ void WatchedProcess::set_headroom(std::int64_t bytes) {
 
 void WatchedProcess::ask_kernel(model::Microseconds now, std::size_t processes) {
   if (!feed_) return;
+  pages_->follow_thread(feed_->segment().main_thread.load());
   pages_->read(now - info_.start_time, processes, feed_->gauges(),
                [&](model::Gauge gauge, std::int64_t value) { feed_->set_gauge(gauge, value); });
   feed_->handles().read(now - info_.start_time);

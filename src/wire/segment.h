@@ -60,6 +60,7 @@ struct Segment {
   std::array<char, 1024> executable;
  std::array<char, 32> runtime;  // "JVM 17" or "Julia 1.12.5"
 
+  std::atomic<std::int32_t> main_thread;  // where the first only waits for it, as in a JVM
   std::atomic<std::uint32_t> limitations;
   std::atomic<std::uint32_t> threads_used;  // slot 0 is shared by threads that have no other
   std::atomic<std::uint64_t> lost_releases;

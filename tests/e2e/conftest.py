@@ -1,10 +1,10 @@
-import os
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, ROOT, Workspace
+from runtimes import CACHE, find_jdk
 
 PYTHON_VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 
@@ -31,10 +31,18 @@ def program(tmp_path_factory):
     return build
 
 
+@pytest.fixture(scope="session")
+def java_classes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("classes")
+    compiler = find_jdk("17") / "bin" / "javac"
+    subprocess.run([compiler, "-d", folder, PROGRAMS / "Jobs.java"], check=True)
+    return str(folder)
+
+
 @pytest.fixture(params=PYTHON_VERSIONS)
 def any_python(request):
     name = f"python{request.param}"
-    cached = Path(os.environ.get("EBBLINE_TEST_PYTHONS", "/nonexistent")) / name / "bin" / name
+    cached = CACHE / name / "bin" / name
     path = str(cached) if cached.exists() else shutil.which(name)
     if not path or subprocess.run([path, "-c", ""], capture_output=True).returncode != 0:
         pytest.skip(f"NOT TESTED: {name} is missing; install micromamba, or put it on PATH")

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import AGENT, PYTHON, ROOT, assert_healthy, assert_leak, source_of
+from harness import AGENT, PYTHON, ROOT, assert_healthy, assert_leak, problems, source_of
 
 CALLS = "malloc calloc memalign aligned_alloc posix_memalign valloc realloc reallocarray"
 CALLS += " new nothrow aligned_new mmap mremap"
@@ -113,6 +113,29 @@ def test_a_stripped_library_is_named_with_the_line_that_calls_it(work, program):
     assert (leak["library"], leak["stack"][0]["function"]) == ("libclosed.so", "lose")
 
 
+@pytest.mark.parametrize("flags", [(), ("-fno-plt",)])
+@pytest.mark.parametrize("preload", ["", "libjemalloc.so.2"])
+def test_a_deep_bound_library_keeps_its_allocator(work, program, flags, preload):
+    """Its blocks are counted where that is the allocator behind our hooks."""
+    job = f"""
+        import ctypes, ebbline, os, time
+        path = {program("plugin.cc", "-shared", "-fPIC", *flags)!r}
+        plugin, libc = ctypes.CDLL(path, os.RTLD_DEEPBIND | os.RTLD_LAZY), ctypes.CDLL("libc.so.6")
+        plugin.take.restype = libc.malloc.restype = ctypes.c_void_p
+        for _ in range(60):
+            plugin.release(ctypes.c_void_p(libc.malloc(50_000)))
+            libc.free(ctypes.c_void_p(plugin.take(60_000)))
+            plugin.lose(70_000)
+            time.sleep(0.002)
+            ebbline.step()
+    """
+    report = work.diagnose_python(job, env={"LD_PRELOAD": preload})
+    if preload:
+        assert "leak" not in [finding["cause"] for finding in problems(report)]
+    else:
+        assert assert_leak(report, 70_000, marker=None)["library"] == "plugin.so"
+
+
 def test_frees_that_bypass_the_hooks_are_no_leak(work, program):
     report = work.diagnose_python(f"""
         import ctypes, ebbline, os, time
@@ -120,7 +143,7 @@ def test_frees_that_bypass_the_hooks_are_no_leak(work, program):
         libc = ctypes.CDLL(None)
         libc.malloc.restype = ctypes.c_void_p
         for _ in range(200):
-            plugin.release(ctypes.c_void_p(libc.malloc(50_000)))
+            plugin.release_unseen(ctypes.c_void_p(libc.malloc(50_000)))
             time.sleep(0.002)
             ebbline.step()
     """)

@@ -4,7 +4,7 @@
 #include <array>
 #include <string_view>
 
-#include "agent/support.h"
+#include "agent/interpose/hook.h"
 
 namespace ebbline::agent {
 
@@ -20,12 +20,11 @@ void* hook_in_place_of(const char* name, void* target) {
   // Our reallocarray calls the next realloc, which may be another allocator's.
   const bool is_array = std::string_view(name) == "reallocarray";
   void* next = nullptr;
-  void* first = nullptr;
+  void* ours = nullptr;
   const bool forwards_to_it = look_up(RTLD_NEXT, is_array ? "realloc" : name, next) &&
                               (is_array ? module_of(next) == module_of(target) : next == target);
-  return forwards_to_it && !is_defined_before_agent("malloc") && look_up(RTLD_DEFAULT, name, first) &&
-                 module_of(first) == module_of(&hook_in_place_of)
-             ? first
+  return forwards_to_it && !is_defined_before_agent("malloc") && look_up(open_module_of(reinterpret_cast<void*>(&hook_in_place_of)), name, ours)
+             ? ours
              : target;
 }
 

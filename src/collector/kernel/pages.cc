@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <sstream>
+#include <utility>
 
 namespace ebbline::collector {
 namespace {
@@ -35,6 +36,10 @@ Pages::Pages(int pid, bool is_forked)
       is_forked_(is_forked),
       sizes_(open_to_read(folder_ + "statm")),
       schedule_(open_to_read(folder_ + "schedstat")) {}
+
+void Pages::follow_thread(int thread) {
+  if (std::exchange(thread_, thread) != thread) schedule_ = open_to_read(fmt::format("{}task/{}/schedstat", folder_, thread));
+}
 
 void Pages::read(model::Microseconds age, std::size_t processes, const Gauges& gauges,
                  const SetGauge& set) {

@@ -17,6 +17,9 @@ class Pages {
 
   Pages(int pid, bool is_forked);
 
+  // The thread whose waits for a processor are read. 0 stands for the first.
+  void follow_thread(int thread);
+
   // `gauges` are those of the last measurement.
   void read(model::Microseconds age, std::size_t processes, const Gauges& gauges,
             const SetGauge& set);
@@ -32,6 +35,7 @@ class Pages {
   bool is_forked_;
   Descriptor sizes_;
   Descriptor schedule_;
+  int thread_ = 0;
   Pace sharing_pace_;
   Pace regions_pace_;
   std::optional<std::int64_t> unexplained_mark_;

@@ -79,6 +79,8 @@ std::string short_name(const char* symbol) {
   if (std::string name; RE2::FullMatch(symbol, julia, &name)) return name;
   // Compilers mark the copies that they make of a function, as in "name.part.0".
   const std::string_view text = symbol;
+  // Debug data may give only a plain name, with its generic arguments.
+  if (text.ends_with('>') && !text.starts_with(kOperator)) return strip_generics(text);
   if (!text.starts_with("_Z")) return std::string(text.substr(0, text.find('.', 1)));
   const std::unique_ptr<char, decltype(&std::free)> full(
       abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);

@@ -5,6 +5,7 @@
 
 #include "agent/runtimes/attendant.h"
 #include "agent/runtimes/jvm/api.h"
+#include "agent/runtimes/jvm/origins.h"
 #include "agent/support.h"
 
 namespace ebbline::agent::jvm {
@@ -75,57 +76,6 @@ int line_at(jmethodID method, std::int64_t position) {
       best = entry;
   }
   return best.line_number;
-}
-
-// For methods of the JDK's own final classes, so that none of the job's code runs.
-jobject ask(JNIEnv* jni, jobject object, const char* type, const char* name, const char* form) {
-  if (object == nullptr || jni->ExceptionCheck() != JNI_FALSE) return nullptr;
-  jclass owner = jni->FindClass(type);
-  jmethodID method = owner != nullptr ? jni->GetMethodID(owner, name, form) : nullptr;
-  jobject answer = method != nullptr ? jni->CallNonvirtualObjectMethod(object, owner, method) : nullptr;
-  return jni->ExceptionCheck() == JNI_FALSE ? answer : nullptr;
-}
-
-// The jar, folder or source file that a class came from. Empty for the JDK's.
-Text origin_of(JNIEnv* jni, jclass type) {
-  Text origin;
-  jobject loader = nullptr;
-  if (g_tools->GetClassLoader(type, &loader) != JVMTI_ERROR_NONE || loader == nullptr) return origin;
-  jobject domain =
-      ask(jni, type, "java/lang/Class", "getProtectionDomain", "()Ljava/security/ProtectionDomain;");
-  jobject source = ask(jni, domain, "java/security/ProtectionDomain", "getCodeSource",
-                       "()Ljava/security/CodeSource;");
-  jobject place = ask(jni, source, "java/security/CodeSource", "getLocation", "()Ljava/net/URL;");
-  auto* path =
-      static_cast<jstring>(ask(jni, place, "java/net/URL", "getPath", "()Ljava/lang/String;"));
-  if (const char* letters = path != nullptr ? jni->GetStringUTFChars(path, nullptr) : nullptr) {
-    origin += letters;
-    jni->ReleaseStringUTFChars(path, letters);
-  }
-  jni->ExceptionClear();
-  return origin;
-}
-
-// "com/example/" for com/example/training/Trainer.
-std::string_view publisher_of(std::string_view name) {
-  const std::string_view package = name.substr(0, name.rfind('/') + 1);
-  const std::size_t second = package.find('/', package.find('/') + 1);
-  return second == std::string_view::npos ? package : package.substr(0, second + 1);
-}
-
-// A jar's class is the user's if it has the main class's publisher, since one jar may hold both.
-bool is_own(JNIEnv* jni, std::string_view name, std::string_view origin) {
-  if (origin.ends_with(".java") || (origin.ends_with('/') && !origin.ends_with(".jar!/")))
-    return true;
-  if (origin.empty()) return false;
-  if (name.find('/') == std::string_view::npos) return true;
-  jclass launcher = jni->FindClass("sun/launcher/LauncherHelper");
-  jfieldID field = launcher != nullptr
-                       ? jni->GetStaticFieldID(launcher, "appClass", "Ljava/lang/Class;")
-                       : nullptr;
-  auto* main = field != nullptr ? static_cast<jclass>(jni->GetStaticObjectField(launcher, field))
-                                : nullptr;
-  return main != nullptr && publisher_of(class_name(main).view()) == publisher_of(name);
 }
 
 }  // namespace

@@ -1,9 +1,17 @@
 #include "agent/runtimes/jvm/heap_graph.h"
 
+#include <fcntl.h>
+
 #include "agent/devices/ledger.h"
+#include "agent/runtimes/jvm/origins.h"
 #include "wire/clock.h"
 
 namespace ebbline::agent::jvm {
+namespace {
+
+bool may_be_address(std::uintptr_t value) { return value % 8 == 0 && value > (1 << 20) && value >> 48 == 0; }
+
+}  // namespace
 
 HeapGraph::HeapGraph(JNIEnv* jni, std::int64_t deadline_ns) : deadline_ns_(deadline_ns) {
   // An environment of its own, whose end takes all tags with it.
@@ -29,7 +37,8 @@ HeapGraph::HeapGraph(JNIEnv* jni, std::int64_t deadline_ns) : deadline_ns_(deadl
   if (tools->AddCapabilities(&wanted) == JVMTI_ERROR_NONE) {
     tag_classes(jni, tools);
     tools->FollowReferences(0, nullptr, nullptr, &calls, this);
-    find_paths();
+    find_paths(jni, tools);
+    follow_handles();
   }
   tools->DisposeEnvironment();
 }
@@ -38,6 +47,7 @@ void HeapGraph::tag_classes(JNIEnv* jni, jvmtiEnv* tools) {
   jclass reference = jni->FindClass("java/lang/ref/Reference");
   jclass collection = jni->FindClass("java/util/Collection");
   jclass map = jni->FindClass("java/util/Map");
+  const OwnPackages own(jni);
   Answer<jclass> loaded;
   g_tools->GetLoadedClasses(&loaded.count, &loaded.data);
   jni->EnsureLocalCapacity(loaded.count + 64);
@@ -48,8 +58,10 @@ void HeapGraph::tag_classes(JNIEnv* jni, jvmtiEnv* tools) {
     const auto is = [&](jclass base) { return jni->IsAssignableFrom(type, base) != JNI_FALSE; };
     Class entry{.type = type, .name_hash = 0, .kind = Kind::kPlain};
     for (const char letter : name) entry.name_hash = mix(entry.name_hash, letter);
-    entry.is_jdks = name.starts_with("java") || name.starts_with("jdk/") ||
-                    name.starts_with("sun/") || name.starts_with("com/sun/");
+    const bool is_jdks = name.starts_with("java") || name.starts_with("jdk/") ||
+                    name.starts_with("sun/") || name.starts_with("com/sun/") || name.starts_with('[');
+    if (!is_jdks) entry.author = own.contain(name) ? Author::kUser : Author::kLibrary;
+    entry.is_buffer = name.starts_with("java/nio/");
     if (name.starts_with("[L") || name.starts_with("[[")) {
       entry.kind = Kind::kArray;
     } else if (name.starts_with("java/util/") && (is(collection) || is(map))) {
@@ -89,13 +101,38 @@ jint HeapGraph::add_reference(jvmtiHeapReferenceKind kind, const jvmtiHeapRefere
   return JVMTI_VISIT_OBJECTS;
 }
 
+bool HeapGraph::add_owner(Number node, std::uintptr_t address) {
+  const auto sample = find_any_sample(address);
+  return sample && owners.push({.node = node, .slot = sample->slot, .bytes = static_cast<std::int64_t>(sample->weight_bytes)});
+}
+
 void HeapGraph::add_number(jlong tag, jlong value) {
-  if (tag == 0 || value < 4096) return;
-  if (const auto sample = find_any_sample(value)) {
-    owners.push({.node = static_cast<Number>(tag),
-                 .slot = sample->slot,
-                 .bytes = static_cast<std::int64_t>(sample->weight_bytes)});
+  if (tag == 0 || !may_be_address(value)) return;
+  add_owner(tag, value);
+  // A buffer's address leads to plain data.
+  if (!class_of(tag).is_buffer) handles_.push({.node = static_cast<Number>(tag), .address = static_cast<std::uintptr_t>(value)});
+}
+
+// A tensor's handle is a few small blocks away from its storage, and those are seldom sampled. The
+// kernel does the reading, since the job may free them meanwhile.
+void HeapGraph::follow_handle(int memory, Number node, std::uintptr_t address, int depth) {
+  // The size of malloc's chunk, and the block's first words.
+  std::array<std::uintptr_t, 4> words{};
+  if (pread(memory, words.data(), sizeof words, static_cast<off_t>(address - 8)) != sizeof words || words[0] < 32 || words[0] > 1024)
+    return;
+  // The smallest block may be one word long, with what an earlier owner left after it.
+  for (const std::uintptr_t word : std::span(words).subspan(1, words[0] < 48 ? 1 : 3)) {
+    if (!may_be_address(word) || module_of(word) != 0) continue;
+    add_owner(node, word);
+    if (depth > 1) follow_handle(memory, node, word, depth - 1);
   }
+}
+
+void HeapGraph::follow_handles() {
+  const int memory = static_cast<int>(syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC));
+  if (memory < 0) return;
+  for (const Handle& handle : handles_.all()) follow_handle(memory, handle.node, handle.address, 3);
+  close(memory);
 }
 
 void HeapGraph::reach(Number node, Number parent, std::int32_t field) {
@@ -105,8 +142,8 @@ void HeapGraph::reach(Number node, Number parent, std::int32_t field) {
   nodes[node].field = field;
 }
 
-// Breadth first: from the static fields of the job's classes, then from locals, then from the rest.
-void HeapGraph::find_paths() {
+// Breadth first: from the user's static fields and locals, then from the libraries', then the rest.
+void HeapGraph::find_paths(JNIEnv* jni, jvmtiEnv* tools) {
   std::uint32_t done = 0;
   const auto reach_from = [&](Number node, bool only_named) {
     for (std::uint32_t at = nodes[node].first_edge; at != 0; at = edges[at].next) {
@@ -117,16 +154,26 @@ void HeapGraph::find_paths() {
   const auto spread = [&] {
     for (; done < order.size(); ++done) reach_from(order[done], is_class(order[done]));
   };
-  const auto add_classes = [&](bool are_jdks) {
+  const auto author_of = [&](jmethodID method) {
+    jclass type = nullptr;
+    jlong tag = 0;
+    if (g_tools->GetMethodDeclaringClass(method, &type) == JVMTI_ERROR_NONE) tools->GetTag(type, &tag);
+    jni->DeleteLocalRef(type);
+    return classes[is_class(tag) ? tag : 0].author;
+  };
+  for (const Author author : {Author::kUser, Author::kLibrary, Author::kJdk}) {
     for (Number type = 1; type < classes.size(); ++type) {
-      if (classes[type].is_jdks == are_jdks) reach(type, 0, kOther);
+      if (classes[type].author == author) reach(type, 0, kOther);
     }
     spread();
-  };
-  add_classes(false);
-  reach_from(0, true);
-  spread();
-  add_classes(true);
+    // Outermost frames first, so that a path is the same wherever the step stands.
+    for (std::uint32_t at = nodes[0].first_edge; at != 0; at = edges[at].next) {
+      const Edge& local = edges[at];
+      if (local.field == kOther || is_class(local.to) || nodes[local.to].is_reached || author_of(methods[local.field]) != author) continue;
+      reach(local.to, 0, local.field);
+      spread();
+    }
+  }
   reach_from(0, false);
   spread();
 }

@@ -50,11 +50,13 @@ class HeapGraph {
     kInternal,    // any other part of one
     kReference,
   };
+  enum class Author : std::uint8_t { kJdk, kLibrary, kUser };
   struct Class {
     jclass type;
     std::uint64_t name_hash;
     Kind kind;
-    bool is_jdks;
+    Author author;
+    bool is_buffer;
   };
   struct Edge {
     Number to;
@@ -70,7 +72,7 @@ class HeapGraph {
     bool is_reached;
     std::int64_t bytes;
   };
-  // A field of an object holds the address of a sampled block.
+  // A field of an object holds the address of a sampled block, or of a handle to one.
   struct Owner {
     Number node;
     std::uint32_t slot;
@@ -96,9 +98,16 @@ class HeapGraph {
   jint add_reference(jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo* info, jlong type,
                      jlong bytes, jlong* tag, const jlong* referrer);
   void add_number(jlong tag, jlong value);
+  bool add_owner(Number node, std::uintptr_t address);
+  void follow_handle(int memory, Number node, std::uintptr_t address, int depth);
+  void follow_handles();
   void reach(Number node, Number parent, std::int32_t field);
-  void find_paths();
+  void find_paths(JNIEnv* jni, jvmtiEnv* tools);
 
+  struct Handle {
+ Number node; std::uintptr_t address; };
+
+  MappedList<Handle> handles_{32'768};
   std::int64_t deadline_ns_;
 };
 

@@ -232,7 +232,7 @@ class Search {
     std::uint64_t last = 0;
     bool is_cut = false;
     for (Number at = tally.holder; at != 0; at = parent_of(at)) {
-      const std::uint64_t link = mix(graph_.nodes[parent_of(at)].type + 1, graph_.nodes[at].field);
+      const std::uint64_t link = mix(mix(1ULL << 32, graph_.nodes[parent_of(at)].type), graph_.nodes[at].field);
       if (facts_[parent_of(at)].container != 0 || graph_.is_class(at) || std::exchange(last, link) == link)
         continue;
       is_cut |= count == segments.size();
