@@ -62,7 +62,9 @@ format:
 
 bench: develop
 	@scripts/install-packages heaptrack
-	$(TOOLS)/python benchmarks/bench.py $(BENCH)
+	@scripts/install-runtimes $(CACHE)
+	@command -v rustc >/dev/null || scripts/install-packages rustc
+	$(TOOLS)/python benchmarks/bench.py --cache $(CACHE) $(BENCH)
 
 wheel: deps
 	@scripts/make-environment $(CACHE)/demo examples/requirements.txt

@@ -16,6 +16,7 @@ from turns import Player, status_mib, total_cpu
 
 HERE = Path(__file__).resolve().parent
 TRAINING = str(HERE / "training.py")
+GUARD = ["--device-limit", "256MiB", "--collect"]
 STEPS_IN_A_TURN = {"conv": 4, "mlp": 40, "leaking-mlp": 40}
 
 
@@ -23,6 +24,7 @@ STEPS_IN_A_TURN = {"conv": 4, "mlp": 40, "leaking-mlp": 40}
 class Bench:
     build: Path
     folder: Path
+    cache: Path
     peers: list[str]
     rounds: int
     peer_rounds: int
@@ -35,6 +37,8 @@ class Bench:
     def under(self, tool: str, command: Sequence[str]) -> list[str]:
         if tool == "ebbline":
             return [self.ebbline, "run", "--force", "-o", "run.ebb", "--", *command]
+        if tool == "guard":
+            return [self.ebbline, "run", "--force", "-o", "guard.ebb", *GUARD, "--", *command]
         if tool == "heaptrack":
             return ["heaptrack", "-o", "heaptrack", *command]
         if tool == "memray":
@@ -53,9 +57,9 @@ class Bench:
             self.missed.append(measure)
         print(f"{measure:<48} {middle:9.3f} {unit:<7} {spread:<30} {verdict}", flush=True)
 
-    def race(self, tool: str, command: Sequence[str], turns: int) -> float:
+    def race(self, tool: str, command: Sequence[str], turns: int, base: str = "bare") -> float:
         """The ratio of CPU time over alternating turns of one bare and one watched process."""
-        bare = Player(command, self.folder)
+        bare = Player(self.under(base, command), self.folder)
         watched = Player(self.under(tool, command), self.folder)
         bare.take_turn()
         watched.take_turn()
@@ -70,9 +74,8 @@ class Bench:
     def compare(self, measure: str, ratio: Callable[[str], float], bar: float | None) -> None:
         self.show(f"{measure}, ebbline", [ratio("ebbline") for _ in range(self.rounds)], "x", bar)
         for peer in self.peers:
-            tries = self.rounds if peer == "bare" else self.peer_rounds
             if peer != "memray" or not measure.startswith("malloc"):
-                self.show(f"{measure}, {peer}", [ratio(peer) for _ in range(tries)], "x", None)
+                self.show(f"{measure}, {peer}", [ratio(peer) for _ in range(self.peer_rounds)], "x", None)
 
 
 def steps(bench: Bench) -> None:
@@ -80,9 +83,12 @@ def steps(bench: Bench) -> None:
         command = [sys.executable, TRAINING, job, str(STEPS_IN_A_TURN[job])]
 
         def ratio(tool: str, command: list[str] = command) -> float:
-            return bench.race(tool, command, 60 if tool in ("ebbline", "bare") else 10)
+            return bench.race(tool, command, 30 if tool in ("ebbline", "bare") else 6)
 
-        bench.compare(f"CPU per step, {job}", ratio, bar)
+        if bar is None:
+            bench.show(f"CPU per step, {job}", [ratio("ebbline") for _ in range(bench.rounds)], "x", None)
+        else:
+            bench.compare(f"CPU per step, {job}", ratio, bar)
 
 
 def whole(bench: Bench) -> None:
@@ -122,6 +128,64 @@ def devices(bench: Bench) -> None:
         bench.show(f"added to a {kind} allocation and its free", added, "us", bar)
 
 
+def java(bench: Bench) -> list[str]:
+    compiler = ["javac", "-d", str(bench.folder), str(HERE / "Training.java")]
+    subprocess.run(compiler, check=True, capture_output=True)
+    return ["java", "Training"]
+
+
+def julia(bench: Bench) -> str:
+    return str(bench.cache / "julia1.12" / "bin" / "julia")
+
+
+def runtimes(bench: Bench) -> None:
+    rust = str(bench.folder / "training")
+    subprocess.run(["rustc", "-O", "-g", HERE / "training.rs", "-o", rust], check=True)
+    for name, command in (
+        ("Java", [*java(bench), "100"]),
+        ("Julia", [julia(bench), str(HERE / "training.jl"), "200"]),
+        ("Rust", [rust, "200"]),
+    ):
+        ratios = [bench.race("ebbline", command, 40) for _ in range(bench.rounds)]
+        bench.show(f"CPU per step, {name}", ratios, "x", 1.05)
+
+
+def time_loop(bench: Bench, tool: str, command: Sequence[str]) -> tuple[float, float]:
+    """The seconds that the job says its steps took, and its peak in MiB. A failed step raises."""
+    pipe, quiet = subprocess.PIPE, subprocess.DEVNULL
+    job = subprocess.Popen(bench.under(tool, command), cwd=bench.folder, stdout=pipe, stderr=quiet)
+    assert job.stdout is not None
+    words = job.stdout.read().split()
+    _, job.returncode, usage = os.wait4(job.pid, 0)
+    if job.returncode != 0:
+        raise RuntimeError(f"{job.args!r} failed")
+    return float(words[-2]), usage.ru_maxrss / 1024
+
+
+def guard(bench: Bench) -> None:
+    """Garbage that owns native memory, four ways, and then a job that needs no guard."""
+    for name, job in (
+        ("Julia", [julia(bench), str(HERE.parent / "examples/julia/device_buffers.jl")]),
+        ("Python", [sys.executable, str(HERE / "cycles.py")]),
+        ("Java", java(bench)),
+    ):
+        ways = [("bare", "broken"), ("bare", "periodic"), ("guard", "broken"), ("bare", "freed")]
+        rounds = [
+            {way: time_loop(bench, way[0], [*job, way[1], "150"]) for way in ways[:: (-1) ** turn]}
+            for turn in range(bench.peer_rounds)
+        ]
+        for way, label in zip(ways, ("as it is", "periodic", "guarded", "by hand"), strict=True):
+            bench.show(f"{name} {label}, peak", [one[way][1] for one in rounds], "MiB", None)
+            if label != "by hand":
+                ratios = [one[way][0] / one[ways[3]][0] for one in rounds]
+                bench.show(f"{name} {label}, time over by hand", ratios, "x", 1.15 if label == "guarded" else None)
+        ratios = [one[ways[2]][0] / one[ways[1]][0] for one in rounds]
+        bench.show(f"{name} guarded, time over periodic", ratios, "x", 1)
+    command = [sys.executable, TRAINING, "mlp", "40"]
+    ratios = [bench.race("guard", command, 60, base="ebbline") for _ in range(bench.rounds)]
+    bench.show("CPU per step, mlp, guarded over watched", ratios, "x", 1.01)
+
+
 def memory(bench: Bench) -> None:
     command = [sys.executable, TRAINING, "leaking-mlp", "500"]
     bare = Player(command, bench.folder)
@@ -158,12 +222,13 @@ def recording(bench: Bench) -> None:
 def main() -> int:
     # Whether glibc trims its heap in each step is a lottery that moves `conv` by 10%, bare or not.
     os.environ.update(MALLOC_TRIM_THRESHOLD_=str(2**30), MALLOC_MMAP_THRESHOLD_=str(2**25))
-    parts = {part.__name__: part for part in (steps, whole, pairs, devices, memory, recording)}
+    parts = {part.__name__: part for part in (steps, whole, pairs, devices, runtimes, guard, memory, recording)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--build", type=Path, default=HERE.parent / "build")
+    parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "ebbline")
     parser.add_argument("--rounds", type=int, default=7, help="pairs of processes for ebbline")
-    parser.add_argument("--peer-rounds", type=int, default=3, help="the same for each peer")
+    parser.add_argument("--peer-rounds", type=int, default=3, help="the same for each peer, and for `guard`")
     parser.add_argument("--peers", default="bare,heaptrack,memray", help="`bare` shows the noise")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - parts.keys():
@@ -171,7 +236,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         peers = [peer for peer in arguments.peers.split(",") if peer]
         bench = Bench(
-            arguments.build.resolve(), Path(folder), peers, arguments.rounds, arguments.peer_rounds
+            arguments.build.resolve(), Path(folder), arguments.cache, peers, arguments.rounds, arguments.peer_rounds
         )
         for name in arguments.parts or parts:
             parts[name](bench)

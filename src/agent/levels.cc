@@ -42,6 +42,19 @@ bool send_current(wire::RecordKind kind, std::uint32_t tag, wire::Bytes header) 
   return true;
 }
 
+std::int64_t sum_accounts(bool with_idle) {
+  std::int64_t sum = 0;
+  for (unsigned number = 0;
+       number < wire::kAgentAccounts && g_segment->accounts[number].open.load(); ++number) {
+    const wire::Role role = g_segment->accounts[number].info.role;
+    const bool is_reserved = with_idle && role == wire::Role::kPool;
+    if (role <= wire::Role::kPool)
+      sum += g_segment->tally(is_reserved ? wire::reserved_class(number) : wire::used_class(number))
+                 .bytes.load();
+  }
+  return sum;
+}
+
 }  // namespace
 
 bool send_levels(wire::RecordKind kind, std::uint32_t tag, wire::Bytes header) {
@@ -65,19 +78,19 @@ void announce_heap_if_high() {
 
 void announce_high() { send_levels(wire::RecordKind::kHigh, 0, wire::bytes_of(wire::now_ns())); }
 
-std::int64_t live_bytes() {
+std::int64_t live_on_host() {
   std::int64_t live = 0;
-  for (const wire::ThreadCounts& counts : std::span(g_segment->threads).first(g_segment->slots_in_use())) {
-    for (const wire::ClassCell& cell : counts.cells) live += cell.bytes.load(std::memory_order_relaxed);
-  }
-  for (unsigned number = 0; number < wire::kAgentAccounts && g_segment->accounts[number].open.load(); ++number) {
-    // A device in host RAM mostly takes its memory from malloc.
-    const wire::AccountInfo& info = g_segment->accounts[number].info;
-    if (info.role <= wire::Role::kPool && !info.device.in_host_ram)
-      live += g_segment->tally(wire::used_class(number)).bytes.load(std::memory_order_relaxed);
+  for (const wire::ThreadCounts& counts :
+       std::span(g_segment->threads).first(g_segment->slots_in_use())) {
+    for (const wire::ClassCell& cell : counts.cells)
+      live += cell.bytes.load(std::memory_order_relaxed);
   }
   return live;
 }
+
+std::int64_t used_on_devices() { return sum_accounts(false); }
+
+std::int64_t held_on_devices() { return sum_accounts(true); }
 
 void reset_levels() { wipe(g_state); }
 

@@ -16,8 +16,10 @@ void announce_heap_if_high();
 // Sends them in any case.
 void announce_high();
 
-// On the host and on devices, in use. Any thread may call it at any time.
-std::int64_t live_bytes();
+// Any thread may ask for these at any time. The first leaves out mappings.
+std::int64_t live_on_host();
+std::int64_t used_on_devices();
+std::int64_t held_on_devices();
 
 void reset_levels();
 

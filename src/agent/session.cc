@@ -9,6 +9,8 @@
 
 #include "agent/devices/accounts.h"
 #include "agent/devices/devices.h"
+#include "agent/guard/pressure.h"
+#include "agent/guard/shares.h"
 #include "agent/host/allocator.h"
 #include "agent/host/new_hooks.h"
 #include "agent/levels.h"
@@ -116,8 +118,17 @@ Mode start_session() {
     reset_steps();
     reset_levels();
     reset_devices();
+    guard::leave_share();
+    guard::reset_pressure();
   }
-  mode = join_collector() ? g_enabled_mode : Mode::kOff;
+  // The guard goes on without a collector, in memory that nobody reads.
+  const bool is_joined = join_collector();
+  const bool is_alone = !is_joined && guard::g_board != nullptr && map_segment(-1);
+  if (is_alone) {
+    g_segment->start_ns = wire::now_ns();
+    g_segment->is_forked = forked;
+  }
+  mode = is_joined || is_alone ? g_enabled_mode : Mode::kOff;
   if (forked && mode == Mode::kOff) map_segment(-1);
   if (forked && mode != Mode::kOff) reopen_accounts();
   g_process.mode.store(mode, std::memory_order_release);
@@ -135,6 +146,11 @@ void enable_sessions(Mode mode) {
     return;
   }
   std::strncpy(g_channel.data(), channel, g_channel.size() - 1);
+  if (char* mark = std::strchr(g_channel.data(), wire::kBoardMark)) {
+    *mark = '\0';
+    if (!guard::join_board(static_cast<int>(std::strtol(mark + 1, nullptr, 10)), g_channel.data()))
+      g_limitations.fetch_or(static_cast<std::uint32_t>(wire::Limitation::kUnguarded));
+  }
   if (getpagesize() == sizeof g_process) madvise(&g_process, sizeof g_process, MADV_WIPEONFORK);
   pthread_atfork(nullptr, nullptr, forget_parent);
   g_enabled_mode = mode;

@@ -6,10 +6,10 @@
 #include "agent/host/descriptor_hooks.h"
 #include "agent/host/mmap_hooks.h"
 #include "agent/host/new_hooks.h"
+#include "agent/output.h"
 #include "agent/runtimes/runtime.h"
 #include "agent/session.h"
 #include "agent/support.h"
-#include "agent/output.h"
 
 namespace ebbline::agent {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/devices/devices.h"
+#include "agent/guard/pressure.h"
 #include "agent/levels.h"
 #include "agent/runtimes/runtime.h"
 #include "agent/sampling/sampler.h"
@@ -51,6 +52,7 @@ void mark_steps(wire::StepSource source, std::int64_t count) {
   const TryLock lock(g_steps.lock);
   const std::int64_t now = wire::now_ns();
   if (!lock || (!first && step < g_steps.next_step && now < g_steps.next_time_ns)) return;
+  guard::feel_pressure(0);
   measure({.step = step, .time_ns = now, .source = source});
   // The optimizer's hook runs a probe itself, also off the main thread.
   if (runtime() != nullptr && source == wire::StepSource::kCall) runtime()->poll(true);

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -76,6 +77,17 @@ inline void sleep_for(std::int64_t ns) {
   const KeepErrno keep_errno;
   const timespec length{.tv_sec = ns / 1'000'000'000, .tv_nsec = ns % 1'000'000'000};
   syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &length, nullptr);
+}
+
+// Reads the start of a small file, and ends it with a zero.
+template <std::size_t kSize>
+bool read_file(const char* path, std::array<char, kSize>& text) {
+  const long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  const long size = syscall(SYS_read, file, text.data(), kSize - 1);
+  syscall(SYS_close, file);
+  if (size > 0) text[size] = '\0';
+  return size > 0;
 }
 
 // Zeroes a large static table without touching its pages, which a forked child would copy.

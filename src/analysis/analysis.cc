@@ -5,6 +5,7 @@
 #include "analysis/cause.h"
 #include "analysis/coverage.h"
 #include "analysis/echoes.h"
+#include "analysis/guard.h"
 #include "analysis/ignore.h"
 #include "analysis/linked_allocator.h"
 #include "analysis/merge.h"
@@ -22,14 +23,15 @@ void append(std::vector<T>& to, std::vector<T>& from) {
 }
 
 void find_growth(const History& history, Results& results) {
-  for (const auto find :
-       {find_garbage, find_leaks, find_heap_leaks, find_caches, find_device_growth, find_idle_pools,
-        find_fragmentation, find_copied_pages, find_handles, find_unattributed}) {
+  for (const auto find : {find_garbage, find_leaks, find_heap_leaks, find_caches,
+                          find_device_growth, find_collected_garbage, find_idle_pools,
+                          find_fragmentation, find_copied_pages, find_handles, find_unattributed}) {
     find(history, results);
   }
   // A collector paces itself by the blocks of its own heap, so their garbage is no fault.
   std::erase_if(results.observations, [](const Observation& one) {
-    return one.finding.cause == model::Cause::kGarbage && (one.in_runtime_heap || one.is_runtimes_own);
+    return one.finding.cause == model::Cause::kGarbage &&
+           (one.in_runtime_heap || one.is_runtimes_own);
   });
   fold_echoes(results.observations);
   for (Observation& observation : results.observations) {
@@ -76,6 +78,7 @@ model::Diagnosis diagnose(const model::Recording& recording) {
       .findings = merge_observations(recording, steps.clock, results.observations),
       .blind_spots = std::move(results.blind_spots),
       .doubts = std::move(results.doubts),
+      .guard = sum_guard_logs(recording),
       .run = recording.run};
   overview.fill_in(diagnosis);
   if (!diagnosis.findings.empty() && diagnosis.findings[0].severity == model::Severity::kProblem) {

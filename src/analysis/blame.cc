@@ -31,7 +31,15 @@ bool is_allocator(const Frame& frame) {
                                      "_PyObject_Calloc",
                                      "_PyObject_Realloc",
                                      "c10::make_intrusive",
-                                     "c10::intrusive_ptr", "alloc::", "<alloc::", "core::", "<core::", "<std::", "__rust", "__rdl_", "hashbrown::"};
+                                     "c10::intrusive_ptr",
+                                     "alloc::",
+                                     "<alloc::",
+                                     "core::",
+                                     "<core::",
+                                     "<std::",
+                                     "__rust",
+                                     "__rdl_",
+                                     "hashbrown::"};
   return starts_with_any(model::base_name(frame.library), kLibraries) ||
          starts_with_any(frame.function, kFunctions);
 }
@@ -55,7 +63,8 @@ bool is_device_allocator(const Frame& frame) {
 
 // Code with a file of its own outside every installed package.
 bool is_own_source(const Frame& frame) {
-  return !frame.installed && !frame.file.empty() && !frame.file.starts_with('<') && frame.file != "none" && !model::is_installed(frame.file) &&
+  return !frame.installed && !frame.file.empty() && !frame.file.starts_with('<') &&
+         frame.file != "none" && !model::is_installed(frame.file) &&
          !model::is_installed(frame.library);
 }
 
@@ -80,7 +89,8 @@ std::string own_crate(const model::Recording& recording, const model::Process& p
   return is_rust ? crate : "";
 }
 
-std::vector<Frame> find_own_frames(const model::Recording& recording, const std::vector<Frame>& stack, const model::Process& process) {
+std::vector<Frame> find_own_frames(const model::Recording& recording,
+                                   const std::vector<Frame>& stack, const model::Process& process) {
   const auto is_bare_program = [&](const Frame& frame) {
     return frame.library == process.executable && !model::is_installed(frame.library) &&
            !frame.function.empty() && frame.function != "_start" && !is_allocator(frame);
@@ -116,19 +126,22 @@ bool fills_known_cache(const std::vector<Frame>& stack) {
 void tell_runtime_from_job(const Frame& asker, Blame& blame) {
   constexpr std::array kRuntimes = {"libjvm.so", "libjimage.so", "libjulia", "libLLVM"};
   constexpr std::array kCompilers = {"libjulia-codegen", "libLLVM"};
-  constexpr std::array kJuliaHeap = {"gc_managed_", "gc_counted_", "gc_big_alloc", "genericmemory", "alloc_array", "array_grow"};
+  constexpr std::array kJuliaHeap = {"gc_managed_",   "gc_counted_", "gc_big_alloc",
+                                     "genericmemory", "alloc_array", "array_grow"};
   const auto has = [](const Frame& frame, std::string_view part) {
     return frame.function.find(part) != std::string::npos;
   };
   const auto managed = std::ranges::find_if(blame.stack, &Frame::managed);
   const bool is_unsafe = managed != blame.stack.end() && has(*managed, "allocateMemory");
   const bool compiles = std::ranges::any_of(blame.stack, [&](const Frame& frame) {
-    return starts_with_any(model::base_name(frame.library), kCompilers) || has(frame, "jl_type_infer");
+    return starts_with_any(model::base_name(frame.library), kCompilers) ||
+           has(frame, "jl_type_infer");
   });
   if (is_unsafe || !starts_with_any(model::base_name(asker.library), kRuntimes)) return;
-  blame.in_runtime_heap = !compiles && std::any_of(blame.stack.begin(), managed, [&](const Frame& frame) {
-    return std::ranges::any_of(kJuliaHeap, [&](const char* part) { return has(frame, part); });
-  });
+  blame.in_runtime_heap =
+      !compiles && std::any_of(blame.stack.begin(), managed, [&](const Frame& frame) {
+        return std::ranges::any_of(kJuliaHeap, [&](const char* part) { return has(frame, part); });
+      });
   blame.is_runtimes_own = !blame.in_runtime_heap;
   blame.is_inside_library = false;
 }

@@ -20,8 +20,8 @@ struct Blame {
   bool through_pool = false;           // a device pool that we see into was growing itself
   bool through_driver = false;         // a device's driver took host memory
   bool fills_flight_recorder = false;  // a larger one, of the last 2,000 collectives
-  bool is_runtimes_own = false;  // the classes, code and tables of a JVM or Julia
-  bool in_runtime_heap = false;  // a large object, which Julia's collector counts
+  bool is_runtimes_own = false;        // the classes, code and tables of a JVM or Julia
+  bool in_runtime_heap = false;        // a large object, which Julia's collector counts
   bool is_probe = false;               // our own
   bool starts_thread = false;
   bool is_inside_library = false;  // native code that is neither the interpreter nor the user's

@@ -25,7 +25,9 @@ void find_caches(const History& history, Results& results) {
   const auto growth = find_bounded_growth(history.floor_of(sum));
   if (!growth) return;
   for (const Culprit& culprit : attribute(history, classes, sum, *growth, find_bounded_growth)) {
-    if (culprit.blame ? culprit.blame->is_import || culprit.blame->is_runtimes_own : !history.is_exact()) continue;
+    if (culprit.blame ? culprit.blame->is_import || culprit.blame->is_runtimes_own
+                      : !history.is_exact())
+      continue;
     Observation observation = observe(history, culprit, model::Cause::kCache);
     if (observation.finding.bytes < kSmallestCache) continue;
     // A buffer that keeps growing passes through classes that each look bounded.

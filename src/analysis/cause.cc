@@ -120,14 +120,20 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
   observation.in_host_ram = account.in_host_ram;
   const Series held = history.bytes(account.held_class(number));
   observation.held_rise = held.back() - held.front();
-  if (account.in_host_ram) return observation;
   const DeviceLevels levels = device_levels(history, account.memory);
-  observation.limit.reset();
-  if (levels.capacity > 0)
-    observation.limit = {.kind = "device", .bytes = std::llround(levels.capacity)};
   // A leak fills its pool's idle blocks too.
   const double taken = cause == model::Cause::kLeak ? levels.most_used : levels.held;
-  observation.headroom = std::max(levels.capacity - levels.remainder - taken, 0.0);
+  if (!account.in_host_ram) {
+    observation.limit.reset();
+    if (levels.capacity > 0)
+      observation.limit = {.kind = "device", .bytes = std::llround(levels.capacity)};
+    observation.headroom = std::max(levels.capacity - levels.remainder - taken, 0.0);
+  }
+  const double allowed = std::max(static_cast<double>(account.limit) - taken, 0.0);
+  if (account.limit > 0 && allowed < observation.headroom) {
+    observation.limit = {.kind = "guard", .bytes = account.limit};
+    observation.headroom = allowed;
+  }
   return observation;
 }
 

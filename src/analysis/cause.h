@@ -27,8 +27,9 @@ struct Traits {
   bool is_inside_library = false;
   bool through_driver = false;  // or through a device's pool
   bool in_account = false;
-  bool in_host_ram = false;   // of an account
-  bool stays_a_note = false;  // the evidence is too weak for more
+  bool in_host_ram = false;     // of an account
+  bool stays_a_note = false;    // the evidence is too weak for more
+  bool may_be_garbage = false;  // no collection was tried, though one could have been
   bool may_be_free_space = false;
   bool has_own_allocator = false;
   bool is_symptom = false;  // of another finding, which ranks above it
@@ -49,7 +50,8 @@ struct Observation : Traits {
   std::optional<model::Limit> limit;  // the tightest
   double headroom = 0;                // what was left under it at the last step
   double held_rise = 0;               // of what its account has taken, over the whole timeline
-  double companion_rate = 0;          // of the host memory that grows with it
+  double refused_bytes = 0;
+  double companion_rate = 0;  // of the host memory that grows with it
 };
 
 struct Results {

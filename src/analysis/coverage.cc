@@ -25,7 +25,7 @@ struct GapText {
   const char* cure;  // null where the counts are whole all the same
 };
 
-constexpr std::array<GapText, 10> kGapTexts = {{
+constexpr std::array<GapText, 11> kGapTexts = {{
     {model::kStaticProgram, "is statically linked, so none of its memory was seen",
      "link it dynamically"},
     {model::kPrivilegedProgram,
@@ -40,7 +40,11 @@ constexpr std::array<GapText, 10> kGapTexts = {{
      "steps were not seen, and small objects only as whole arenas",
      nullptr},
     {model::kUnknownRuntime,
-     "runs a JVM or a Julia that ebbline cannot join, so its stacks are native only, and its own heap was not seen", nullptr},
+     "runs a JVM or a Julia that ebbline cannot join, so its stacks are native only, and its own "
+     "heap was not seen",
+     nullptr},
+    {model::kUnguarded,
+     "could not reach the guard's shared memory or found it full, and so was not guarded", nullptr},
     {model::kStacksDropped, "has more distinct stacks than fit, so some growth may lack its line",
      nullptr},
     {model::kReleasesLost,
@@ -72,7 +76,9 @@ void report_gaps(const model::Recording& recording, const model::Clock& clock, R
   for (const auto& [id, process] : recording.processes) {
     for (const auto& [gap, blind_spot, cure] : kGapTexts) {
       if ((process.gaps & gap) == 0) continue;
-      const std::string text = fmt::format("{} {}{}", name_of(process), blind_spot, gap == model::kUnknownRuntime ? " (" + process.runtime + ")" : "");
+      const std::string text =
+          fmt::format("{} {}{}", name_of(process), blind_spot,
+                      gap == model::kUnknownRuntime ? " (" + process.runtime + ")" : "");
       if (said.emplace(process.executable, gap, false).second) results.blind_spots.push_back(text);
       if (cure != nullptr && matters(recording, clock, process) &&
           said.emplace(process.executable, gap, true).second) {

@@ -71,7 +71,7 @@ void find_device_growth(const History& history, Results& results) {
       if (cause == model::Cause::kCache && observation.finding.bytes < model::kMiB) continue;
       observation.finding.evidence.push_back(describe_account(history, number, account));
       if (cause == model::Cause::kLeak)
-        add_collection_evidence(history, culprit.growth.whole, observation.finding);
+        add_collection_evidence(history, culprit.growth.whole, observation);
       results.observations.push_back(std::move(observation));
     }
   }

@@ -122,7 +122,9 @@ void find_in(const History& history, const std::vector<unsigned>& classes,
   };
   Series rates;
   // The job's own collection may have come just before one of ours.
-  for (const Tooth& tooth : teeth) { if (tooth.bytes >= largest.bytes / 8) rates.push_back(tooth.bytes / steps_of(tooth)); }
+  for (const Tooth& tooth : teeth) {
+    if (tooth.bytes >= largest.bytes / 8) rates.push_back(tooth.bytes / steps_of(tooth));
+  }
   const double rate = largest.bytes / steps_of(largest);
   Culprit culprit{.growth = {.rate = rate,
                              .lowest_rate = std::ranges::min(rates),

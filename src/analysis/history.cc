@@ -28,7 +28,7 @@ History::History(const model::Recording& recording, const model::Timeline& timel
       process_(recording.processes.at(timeline.process)),
       clock_(recording.clocks.at(timeline.clock)),
       is_exact_(clock_.owner == timeline.process),
- probes_(process_.probes) {
+      probes_(process_.probes) {
   const bool may_hold_teardown = !is_exact_ && process_.end_time;
   const std::size_t count =
       may_hold_teardown ? points_before_teardown(timeline.points) : timeline.points.size();
@@ -66,10 +66,12 @@ void History::keep_lasting_falls(model::Probe& probe) const {
     if (amount >= 0 || after == 0 || after == size()) continue;
     if (changed < model::kClasses) {
       const Series series = gauge(changed);
-      if (series[after] - series[after - 1] < static_cast<double>(amount) / 2) classes.insert(changed);
+      if (series[after] - series[after - 1] < static_cast<double>(amount) / 2)
+        classes.insert(changed);
     }
     const auto site = recording_.sites.find(changed - model::kFirstSiteGauge);
-    if (classes.contains(site != recording_.sites.end() ? site->second.size_class : changed % model::kClasses))
+    if (classes.contains(site != recording_.sites.end() ? site->second.size_class
+                                                        : changed % model::kClasses))
       kept.push_back({.gauge = changed, .amount = amount});
   }
   probe.changes = std::move(kept);

@@ -91,7 +91,8 @@ bool is_warm_up(const History& history, const Culprit& culprit) {
 }
 
 void add_evidence(const History& history, const Culprit& culprit, const Growth& all,
-                  model::Finding& finding) {
+                  Observation& observation) {
+  model::Finding& finding = observation.finding;
   const Span span = culprit.growth.whole;
   if (culprit.keeps_graph) {
     finding.evidence.insert(finding.evidence.begin(),
@@ -107,7 +108,7 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
         history.process().pid, format_bytes(live[span.last] - live[span.first]),
         format_bytes(resident[span.last] - resident[span.first])));
   }
-  add_collection_evidence(history, span, finding);
+  add_collection_evidence(history, span, observation);
 }
 
 }  // namespace
@@ -143,7 +144,7 @@ void find_leaks(const History& history, Results& results) {
     }
     Observation observation = observe(history, culprit, model::Cause::kLeak);
     observation.is_faint = !culprit.blame || !find_lasting_growth(history.floor_of(culprit.series));
-    add_evidence(history, culprit, component->growth, observation.finding);
+    add_evidence(history, culprit, component->growth, observation);
     results.observations.push_back(std::move(observation));
   }
 }

@@ -35,7 +35,8 @@ std::optional<std::string> find_linked_allocator(const model::Recording& recordi
         const model::Frame& frame = recording.frames.at(id);
         const bool implements_it = frame.function.find("GlobalAlloc>::") != std::string::npos;
         for (const Sign& sign : kSigns) {
-          if (frame.managed || (!frame.function.starts_with(sign.prefix) && !implements_it)) continue;
+          if (frame.managed || (!frame.function.starts_with(sign.prefix) && !implements_it))
+            continue;
           return fmt::format("{} in {}", implements_it ? kSigns.back().allocator : sign.allocator,
                              model::base_name(frame.library));
         }

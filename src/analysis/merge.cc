@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "analysis/guard.h"
 #include "analysis/remedies.h"
 
 namespace ebbline::analysis {
@@ -99,10 +100,10 @@ void add_forecast(const model::Clock& clock, const std::vector<Observation>& all
   };
   double pace = 0;
   for (const Observation& other : all) {
-    const bool shares_limit =
-        other.limit && other.limit->kind == one.limit->kind &&
-        other.finding.cause != Cause::kHandles &&
-        (one.limit->kind != "device" || other.finding.memory == one.finding.memory);
+    const bool shares_limit = other.limit && other.limit->kind == one.limit->kind &&
+                              other.finding.cause != Cause::kHandles &&
+                              ((one.limit->kind != "device" && one.limit->kind != "guard") ||
+                               other.finding.memory == one.finding.memory);
     if (&other == &one || (shares_limit && is_problem(one) && is_problem(other)))
       pace += other.latest_bytes_per_second;
   }
@@ -145,6 +146,7 @@ std::vector<model::Finding> merge_observations(const model::Recording& recording
   for (Observation& sum : merged) {
     add_forecast(clock, merged, sum);
     sum.finding.remedy = remedy_for(sum);
+    sum.finding.guard = guard_advice_for(sum, recording.run);
   }
   std::ranges::stable_sort(merged, std::greater(), [](const Observation& sum) {
     return std::tuple(sum.finding.severity, -tier_of(sum), sum.finding.bytes_per_step);

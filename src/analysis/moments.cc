@@ -96,6 +96,7 @@ model::Occupancy Moments::occupancy(const Snapshot& snapshot) const {
     const double held = level_in(snapshot, model::bytes_gauge(account.held_class(number)));
     result.bytes += held;
     result.capacity = std::max(result.capacity, static_cast<double>(account.capacity));
+    result.limit = static_cast<double>(account.limit);
     if (account.role == model::Role::kDirect) {
       outside += used;
       continue;

@@ -90,6 +90,7 @@ void find_starved_libraries(const Moments& moments, Results& results) {
     finding.claim = fmt::format("{} was refused {} on {}, while {} held most of it", blame->library,
                                 refusal.bytes > 0 ? format_bytes(refusal.bytes) : "memory",
                                 occupancy.memory, owner->name);
+    observation.refused_bytes = refusal.bytes;
     place(*blame, finding);
     results.observations.push_back(std::move(observation));
   }

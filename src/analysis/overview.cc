@@ -23,7 +23,8 @@ void Overview::add_usage(const Moments& moments) {
                              .name = account.name,
                              .is_pool = account.role == model::Role::kPool,
                              .in_host_ram = account.in_host_ram,
-                             .capacity = static_cast<double>(account.capacity)};
+                             .capacity = static_cast<double>(account.capacity),
+                             .limit = static_cast<double>(account.limit)};
     model::Usage& usage = usage_.try_emplace({account.memory, account.name}, blank).first->second;
     usage.used += level(model::used_class(number));
     usage.reserved += reserved;

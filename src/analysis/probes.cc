@@ -92,11 +92,16 @@ bool survives_collection(const Results& results, const std::string& memory, Culp
   return true;
 }
 
-void add_collection_evidence(const History& history, Span span, model::Finding& finding) {
+void add_collection_evidence(const History& history, Span span, Observation& observation) {
+  model::Finding& finding = observation.finding;
   const auto collections = collections_in(history);
   if (collections.empty() || history.index_after(collections.back()->time) <= span.first + 2) {
     finding.evidence.push_back(
         fmt::format("not checked by a garbage collection: {}", why_not_collected(history)));
+    const model::Process& process = history.process();
+    observation.may_be_garbage =
+        process.can_be_probed && !process.is_forked &&
+        (process.probes.empty() || process.probes.back().outcome != Outcome::kCollectorOff);
     return;
   }
   finding.evidence.push_back(

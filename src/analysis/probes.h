@@ -15,7 +15,7 @@ std::vector<const model::Probe*> collections_in(const History& history);
 bool survives_collection(const Results& results, const std::string& memory, Culprit& culprit);
 
 // Says that a collection was tried and did not help, or why none was.
-void add_collection_evidence(const History& history, Span span, model::Finding& finding);
+void add_collection_evidence(const History& history, Span span, Observation& observation);
 
 void find_holder(const History& history, Observation& observation);
 

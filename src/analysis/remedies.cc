@@ -54,9 +54,11 @@ struct Rule {
 
 constexpr std::array kRules = {
     Rule{Cause::kLeak, [](Seen seen) { return has(seen.finding.holder, "NDManager."); },
-         "a result joins the manager of its first operand: swap the operands, close the result, or make it inside an NDScope"},
+         "a result joins the manager of its first operand: swap the operands, close the result, or "
+         "make it inside an NDScope"},
     Rule{Cause::kLeak, [](Seen seen) { return in_java(seen) && !seen.finding.holder.empty(); },
-         "close and remove what a step adds to {holder}, or give it an owner that ends with the step"},
+         "close and remove what a step adds to {holder}, or give it an owner that ends with the "
+         "step"},
     Rule{Cause::kLeak, [](Seen seen) { return seen.in_runtime_heap; },
          "look for a global or a long-lived collection that gains objects in each step"},
     Rule{Cause::kLeak, [](Seen seen) { return seen.keeps_graph; },
@@ -85,8 +87,12 @@ constexpr std::array kRules = {
          "--stacks` to its makers"},
     Rule{Cause::kLeak, always,
          "find what keeps these allocations, and free them or put a bound on how many it keeps"},
-    Rule{Cause::kGarbage, in_java, "close it when the step ends, as try-with-resources does, or reuse one buffer: the collector does not feel native memory"},
-    Rule{Cause::kGarbage, in_julia, "free it when the step ends, with finalize(), or call GC.gc(false) every few steps: the collector does not feel native memory"},
+    Rule{Cause::kGarbage, in_java,
+         "close it when the step ends, as try-with-resources does, or reuse one buffer: the "
+         "collector does not feel native memory"},
+    Rule{Cause::kGarbage, in_julia,
+         "free it when the step ends, with finalize(), or call GC.gc(false) every few steps: the "
+         "collector does not feel native memory"},
     Rule{Cause::kGarbage, always,
          "break the reference cycle, with weakref or by clearing one link after use, or call "
          "gc.collect() every few steps"},
@@ -143,7 +149,8 @@ constexpr std::array kRules = {
          "compare a time profile of an early step with one of a late step"},
     Rule{Cause::kUnattributed, [](Seen seen) { return seen.in_account; },
          "look for kernels or modules that are compiled or loaded in each step"},
-    Rule{Cause::kUnattributed, [](Seen seen) { return seen.has_own_allocator; }, "run it once with the system's allocator, so that each block gets its line"},
+    Rule{Cause::kUnattributed, [](Seen seen) { return seen.has_own_allocator; },
+         "run it once with the system's allocator, so that each block gets its line"},
     Rule{Cause::kUnattributed, [](Seen seen) { return seen.may_be_free_space; },
          "run it once with glibc's malloc, which can be asked, or lower the time for which the "
          "allocator keeps free pages"},

@@ -119,7 +119,8 @@ std::optional<Surplus> find_surplus(const History& history, const Results& resul
   if (!result.is_free_space()) room += history.gauge(model::kRuntimeMappedGauge)[last];
   if (find_linked_allocator(history.recording(), history.process()))
     room -= history.bytes(model::kMappedClass)[last];
-  return result.rise >= least && resident[last] - room >= least ? std::optional(result) : std::nullopt;
+  return result.rise >= least && resident[last] - room >= least ? std::optional(result)
+                                                                : std::nullopt;
 }
 
 }  // namespace ebbline::analysis

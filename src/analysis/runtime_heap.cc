@@ -59,25 +59,26 @@ void find_heap_leaks(const History& history, Results& results) {
   };
   if (std::ranges::any_of(results.observations, explains)) return;
 
-  Observation observation = observe(history, {.growth = growth, .series = live}, model::Cause::kLeak);
+  Observation observation =
+      observe(history, {.growth = growth, .series = live}, model::Cause::kLeak);
   observation.key = "the runtime's heap";
   observation.in_runtime_heap = true;
   model::Finding& finding = observation.finding;
   finding.count_per_step.reset();
   finding.claim = history.process().runtime.starts_with("JVM") ? "the Java heap's live size"
                                                                : "the Julia heap's live size";
-  finding.evidence = {fmt::format(
-      "full garbage collections left {} at {} {}, and {} at {} {}",
-      model::format_bytes(readings[first].bytes), history.unit(),
-      model::format_count(std::llround(history.step(growth.whole.first))),
-      model::format_bytes(readings[last].bytes), history.unit(),
-      model::format_count(std::llround(history.step(growth.whole.last))))};
+  finding.evidence = {
+      fmt::format("full garbage collections left {} at {} {}, and {} at {} {}",
+                  model::format_bytes(readings[first].bytes), history.unit(),
+                  model::format_count(std::llround(history.step(growth.whole.first))),
+                  model::format_bytes(readings[last].bytes), history.unit(),
+                  model::format_count(std::llround(history.step(growth.whole.last))))};
   // One rise may be the set-up's.
   observation.stays_a_note = last - first < 2;
   if (observation.stays_a_note) {
-    results.doubts.push_back(fmt::format(
-        "in {}, {} rose between only two full collections; run it for longer",
-        name_of(history.process()), finding.claim));
+    results.doubts.push_back(
+        fmt::format("in {}, {} rose between only two full collections; run it for longer",
+                    name_of(history.process()), finding.claim));
   }
   // The heap's own limit comes before the machine's, and is not known.
   observation.limit.reset();

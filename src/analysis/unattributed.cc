@@ -30,7 +30,8 @@ void find_on_host(const History& history, Results& results) {
                           : "the allocator could not be asked, so this may be its free space"};
   observation.may_be_free_space = !surplus->malloc_rise;
   if (const auto allocator = find_linked_allocator(history.recording(), history.process())) {
-    finding.evidence = {fmt::format("{} may be filling its mappings, with live blocks or free ones", *allocator)};
+    finding.evidence = {
+        fmt::format("{} may be filling its mappings, with live blocks or free ones", *allocator)};
     observation.has_own_allocator = true;
   }
   for (const model::Region& region : history.process().regions) {

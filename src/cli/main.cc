@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cli/commands.h"
+#include "cli/guard_options.h"
 #include "collector/job/environment.h"
 
 namespace ebbline::cli {
@@ -23,7 +24,30 @@ void add_ignore(CLI::App& command, std::vector<std::string>& patterns) {
       });
 }
 
-CLI::App* add_run(CLI::App& app, collector::JobOptions& options) {
+void add_guard(CLI::App& run, TypedGuard& guard) {
+  const auto add = [&](const char* name, std::optional<std::string>& value, const char* type,
+                       const char* help) {
+    run.add_option_function<std::string>(
+           name, [&](const std::string& text) { value = text; }, help)
+        ->type_name(type)
+        ->group("The guard");
+  };
+  add("--device-limit", guard.limit, "SIZE|PERCENT|auto",
+      "Refuse device memory past this, on each device, for the whole job: 23GiB, 90%");
+  add("--headroom", guard.headroom, "SIZE",
+      "Keep the last SIZE for cuDNN, cuBLAS, cuFFT, cuSOLVER and NCCL");
+  run.add_option("--headroom-for", guard.outsiders, "Let this library use the headroom too")
+      ->type_name("LIBRARY")
+      ->group("The guard")
+      ->allow_extra_args(false);
+  run.add_flag("--collect", guard.collects,
+               "Collect garbage and trim the heap as native or device memory piles up")
+      ->group("The guard");
+  add("--signal-before-oom", guard.signal, "SIGNAL",
+      "Send this once, when host or device memory is about to run out");
+}
+
+CLI::App* add_run(CLI::App& app, collector::JobOptions& options, TypedGuard& guard) {
   CLI::App* run = app.add_subcommand("run", "Run a job and say what each step leaves behind");
   run->add_option("-o,--output", options.recording_path,
                   "Where to record (default: ebbline-NAME-PID.ebb)")
@@ -42,11 +66,13 @@ CLI::App* add_run(CLI::App& app, collector::JobOptions& options) {
       "--no-probes", [&] { options.allows_probes = false; },
       "Never collect the job's garbage or search for holders");
   add_ignore(*run, options.ignored);
+  add_guard(*run, guard);
   run->add_option("command", options.command, "The job, after --");
   run->positionals_at_end();
   run->footer(
       "Examples:\n"
       "  ebbline run -- python train.py --epochs 3\n"
+      "  ebbline run --device-limit 90% --headroom 512MiB --collect -- julia train.jl\n"
       "  ebbline run -o serve.ebb --step 'request (\\d+)' -- ./serve");
   return run;
 }
@@ -68,8 +94,9 @@ int dispatch(int argc, char** argv) {
   app.set_version_flag("--version", "ebbline " EBBLINE_VERSION);
   app.require_subcommand(0, 1);
   collector::JobOptions job;
+  TypedGuard guard;
   ReportOptions report_options;
-  const CLI::App* run_command = add_run(app, job);
+  const CLI::App* run_command = add_run(app, job, guard);
   const CLI::App* report_command = add_report(app, report_options);
   CLI::App* doctor_command =
       app.add_subcommand("doctor", "Say what can be seen on this machine, and why not");
@@ -90,6 +117,7 @@ int dispatch(int argc, char** argv) {
   if (run_command->parsed()) {
     char** const first = dashes - job.command.size();
     job.command.assign(first == dashes && dashes != end ? dashes + 1 : first, end);
+    job.guard = read_guard(guard);
     return run(std::move(job));
   }
   if (report_command->parsed()) return report(report_options);

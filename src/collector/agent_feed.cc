@@ -106,6 +106,7 @@ void AgentFeed::describe(model::Process& process) const {
   if (has(wire::Limitation::kDeviceGap)) gaps |= model::kDeviceGap;
   if (has(wire::Limitation::kOpaqueAllocator)) gaps |= model::kOpaqueAllocator;
   if (has(wire::Limitation::kUnknownRuntime)) gaps |= model::kUnknownRuntime;
+  if (has(wire::Limitation::kUnguarded)) gaps |= model::kUnguarded;
   process.gaps = gaps;
   process.runtime = text_of(segment_->runtime);
   process.is_forked = segment_->is_forked;
@@ -116,6 +117,13 @@ void AgentFeed::describe(model::Process& process) const {
     account.most_used =
         std::max(account.most_used, segment_->tally(wire::used_class(number)).most.load());
   }
+  for (const auto& [limited, one] : accounts_) {
+    for (auto& [number, account] : process.accounts) {
+      if (account.memory == one.memory)
+        account.limit = std::max(account.limit, segment_->limits.at(limited).load());
+    }
+  }
+  reliefs_.describe(segment_->guard, process.guard);
   handles_.describe(process.accounts);
   process.snapshots = snapshots_.all();
 }
@@ -192,6 +200,8 @@ void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_
     case wire::RecordKind::kProbeEnd:
     case wire::RecordKind::kGarbageTypes:
     case wire::RecordKind::kHolder: add_to_probe(record); break;
+    case wire::RecordKind::kReliefStart:
+    case wire::RecordKind::kReliefEnd: add_relief(record); break;
     case wire::RecordKind::kDescriptor: {
       const auto opened = take<wire::DescriptorRecord>(body);
       handles_.descriptor_opened(
@@ -266,8 +276,9 @@ void AgentFeed::define_slot(std::uint32_t number, wire::Bytes body) {
 void AgentFeed::add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping) {
   const bool is_runtimes = slot == wire::kRuntimeSite;
   (is_runtimes ? mappings_ : runtime_mappings_).remove(mapping.start, mapping.size);
-  (is_runtimes ? runtime_mappings_ : mappings_).add(mapping.start, mapping.size,
-                {.site = site_of(slot), .weight = static_cast<std::int64_t>(mapping.weight)});
+  (is_runtimes ? runtime_mappings_ : mappings_)
+      .add(mapping.start, mapping.size,
+           {.site = site_of(slot), .weight = static_cast<std::int64_t>(mapping.weight)});
 }
 
 // The two counts differ by whatever was allocated before the agent started, so only the change
@@ -298,6 +309,15 @@ void AgentFeed::add_to_probe(const wire::Ring::Record& record) {
   } else {
     probes_.set_types(take_text(body));
   }
+}
+
+void AgentFeed::add_relief(const wire::Ring::Record& record) {
+  wire::Bytes body = record.body;
+  const auto time_ns = take<std::int64_t>(body);
+  take_levels(body, marked_);
+  adopt(marked_, time_ns);
+  record.kind == wire::RecordKind::kReliefStart ? reliefs_.start(wanted_)
+                                                : reliefs_.end(start_.at(time_ns), wanted_);
 }
 
 void AgentFeed::add_failure(std::uint32_t slot, wire::Bytes body) {
@@ -335,6 +355,7 @@ void AgentFeed::change_site(model::Id site, unsigned size_class, std::int64_t by
   site_changes_.push_back({.gauge = model::kFirstSiteGauge + site, .amount = bytes});
   snapshots_.change_site(site, size_class, bytes);
   probes_.change_site(site, bytes);
+  reliefs_.change_site(site, bytes);
 }
 
 void AgentFeed::report_changed_slots() {

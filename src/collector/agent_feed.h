@@ -13,6 +13,7 @@
 #include "collector/kernel/handles.h"
 #include "collector/mappings.h"
 #include "collector/probe_log.h"
+#include "collector/relief_log.h"
 #include "collector/snapshots.h"
 #include "collector/symbols/catalog.h"
 #include "control/focus.h"
@@ -89,6 +90,7 @@ class AgentFeed {
   void add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping);
   void add_audit(const wire::AuditRecord& audit);
   void add_to_probe(const wire::Ring::Record& record);
+  void add_relief(const wire::Ring::Record& record);
   void add_failure(std::uint32_t slot, wire::Bytes body);
   void read_accounts();
   void forget_old_highs(model::Microseconds now);
@@ -120,6 +122,7 @@ class AgentFeed {
   Mappings runtime_mappings_{{}};
   Handles handles_;
   ProbeLog probes_;
+  ReliefLog reliefs_;
   wire::Levels marked_{};
   Gauges wanted_{};
   Gauges reported_{};

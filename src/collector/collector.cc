@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "collector/alarm.h"
 #include "collector/job/helper.h"
 #include "collector/limits.h"
 #include "collector/process_tree.h"
@@ -94,10 +95,21 @@ class Collector {
     tree_.measure(now());
     if (driver_chore_.due(now(), now())) tree_.ask_driver();
     if (focus_chore_.due(now(), age())) tree_.refocus(run_.allows_probes);
+    if (setup_.alarm_signal != 0 && alarm_chore_.due(now(), age())) warn_if_running_out();
     if (scan_chore_.due(now(), now())) {
       tree_.end_exited(now());
       tree_.find_unwatched(run_.pid, now());
     }
+  }
+
+  void warn_if_running_out() {
+    if (!tree_.is_under_way(now())) return;
+    const auto memory = alarm_.check(now(), limits_.tightest(), tree_.segments());
+    if (!memory) return;
+    tree_.end_exited(now());
+    for (const int pid : tree_.trainers()) kill(pid, setup_.alarm_signal);
+    run_.alarm = *memory;
+    run_.alarm_time = now();
   }
 
   void save(std::chrono::milliseconds patience) {
@@ -170,6 +182,7 @@ class Collector {
   RunStart start_{wire::now_ns()};
   ProcessTree tree_;
   Limits limits_;
+  Alarm alarm_;
   Descriptor root_exit_;
   bool supervised_ = true;
   bool exit_signalled_ = false;
@@ -177,6 +190,7 @@ class Collector {
   Chore limits_chore_{100'000, 500'000};
   Chore driver_chore_{20'000, 1'000'000};
   Chore focus_chore_{2'000, 200'000};
+  Chore alarm_chore_{10'000, 250'000};
   Chore scan_chore_{5'000, 1'000'000};
 };
 

@@ -16,6 +16,7 @@ struct CollectorSetup {
   std::string executable;
   model::Run run;
   const CounterFinder* counter_finder = nullptr;
+  int alarm_signal = 0;
 };
 
 // The collector as `run` sees it. It has a process group of its own, so that a signal which

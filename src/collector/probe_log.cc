@@ -8,7 +8,8 @@ namespace ebbline::collector {
 namespace {
 
 using Outcome = model::Probe::Outcome;
-static_assert(static_cast<int>(wire::ProbeOutcome::kFinalizersWaiting) == static_cast<int>(Outcome::kFinalizersWaiting));
+static_assert(static_cast<int>(wire::ProbeOutcome::kFinalizersWaiting) ==
+              static_cast<int>(Outcome::kFinalizersWaiting));
 
 constexpr std::size_t kMostProbes = 16;
 constexpr std::size_t kMostHolders = 4096;
@@ -31,17 +32,17 @@ void ProbeLog::add_holder(std::optional<model::Id> site, wire::Bytes body) {
   if (found_.size() == kMostHolders) return;
   const auto record = take<wire::HolderRecord>(body);
   found_.push_back({.site = site,
-                               .name = take_text(body),
-                               .path = take_text(body),
-                               .type = take_text(body),
-                               .bytes = record.bytes,
-                               .items = record.items,
-                               .items_gained = record.items_gained,
-                               .nodes = record.nodes,
-                               .nodes_gained = record.nodes_gained,
-                               .array_bytes = record.array_bytes,
-                               .is_opaque = record.is_opaque,
-                                                              .earlier_time = holders_.empty() ? 0 : holders_[0].time});
+                    .name = take_text(body),
+                    .path = take_text(body),
+                    .type = take_text(body),
+                    .bytes = record.bytes,
+                    .items = record.items,
+                    .items_gained = record.items_gained,
+                    .nodes = record.nodes,
+                    .nodes_gained = record.nodes_gained,
+                    .array_bytes = record.array_bytes,
+                    .is_opaque = record.is_opaque,
+                    .earlier_time = holders_.empty() ? 0 : holders_[0].time});
 }
 
 void ProbeLog::end(model::Microseconds time, const wire::ProbeRecord& record,

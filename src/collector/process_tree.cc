@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "collector/process_scan.h"
 
@@ -10,6 +11,7 @@ namespace {
 
 // Data loaders start new workers in each epoch, so ended processes cannot all be kept.
 constexpr std::size_t kMostEnded = 64;
+constexpr model::Microseconds kLongestSetUp = 300 * model::kSecond;
 constexpr int kDeepestAncestor = 64;
 // Longer than a program takes to load its libraries, after which its agent starts.
 constexpr model::Microseconds kAgentStartTime = 20'000;
@@ -175,6 +177,37 @@ model::Microseconds ProcessTree::first_step_time() const {
 
 void ProcessTree::refocus(bool allows_probes) {
   for (auto& [pid, process] : living_) process.refocus(allows_probes);
+}
+
+std::vector<const wire::Segment*> ProcessTree::segments() const {
+  std::vector<const wire::Segment*> segments;
+  for (const auto& [pid, process] : living_) {
+    if (process.segment() != nullptr) segments.push_back(process.segment());
+  }
+  return segments;
+}
+
+bool ProcessTree::is_under_way(model::Microseconds now) const {
+  return std::ranges::any_of(clocks_.all(), [&](const auto& entry) {
+    return entry.first == Clocks::kSeconds
+               ? now > kLongestSetUp
+               : entry.second.steps >= 3 && model::displaces_seconds(entry.second, now);
+  });
+}
+
+std::vector<int> ProcessTree::trainers() const {
+  std::vector<int> pids;
+  std::pair<std::int64_t, int> largest{};
+  for (const auto& [pid, process] : living_) {
+    if (process.own_clock()) pids.push_back(pid);
+    if (process.segment() == nullptr || process.segment()->is_forked) continue;
+    wire::Levels levels;
+    wire::sum_threads(*process.segment(), levels);
+    largest =
+        std::max(largest, std::pair(std::reduce(levels.bytes.begin(), levels.bytes.end()), pid));
+  }
+  if (pids.empty() && largest.second != 0) pids.push_back(largest.second);
+  return pids;
 }
 
 void ProcessTree::prepare_save(model::Microseconds now) {

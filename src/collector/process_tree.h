@@ -35,6 +35,12 @@ class ProcessTree {
   void ask_driver();
   void refocus(bool allows_probes);
 
+  [[nodiscard]] std::vector<const wire::Segment*> segments() const;
+  // Whether the job is past its set-up, as far as its steps or its age tell.
+  [[nodiscard]] bool is_under_way(model::Microseconds now) const;
+  // Those that could save a checkpoint: each that marks steps, or else the one that holds most.
+  [[nodiscard]] std::vector<int> trainers() const;
+
   void prepare_save(model::Microseconds now);
   void write(recording::Writer& writer) const;
   void mark_saved();

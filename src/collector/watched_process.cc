@@ -160,9 +160,10 @@ void WatchedProcess::refocus(bool allows_probes) {
   const control::Focus focus = control::choose_focus(points);
   feed_->apply(focus);
   wire::Segment& segment = feed_->segment();
+  const bool is_collected = segment.guard.actions[0].bytes + segment.guard.actions[1].bytes > 0;
   if (allows_probes && segment.can_be_probed.load() && !segment.probe_wanted.load() &&
       !segment.is_being_probed.load() &&
-      suspicion_.wants_probe(points, focus, feed_->probes().last_time())) {
+      suspicion_.wants_probe(points, focus, feed_->probes().last_time(), is_collected)) {
     segment.probe_wanted.store(true);
     segment.bell.ring();
   }
@@ -181,6 +182,7 @@ void WatchedProcess::end(model::Microseconds now) {
 void WatchedProcess::publish_sites(Catalog& catalog, const Clocks& clocks, bool timed_by_seconds) {
   describe();
   for (const model::Probe& probe : info_.probes) publish(catalog, probe.changes, -1);
+  publish(catalog, info_.guard.freed, -1);
   for (const model::Holder& holder : info_.holders) {
     if (holder.site) catalog.publish(*holder.site);
   }

@@ -27,6 +27,8 @@ class WatchedProcess {
   [[nodiscard]] std::optional<model::Id> own_clock() const { return own_clock_; }
   [[nodiscard]] bool follows(model::Id clock) const { return timelines_.contains(clock); }
   [[nodiscard]] int exit_descriptor() const { return exit_.get(); }
+  // Null without an agent.
+  [[nodiscard]] const wire::Segment* segment() const { return feed_ ? &feed_->segment() : nullptr; }
   [[nodiscard]] bool has_exited() const;
   // How far the floor rose on the timeline with the most points, if that has enough to judge.
   [[nodiscard]] std::optional<std::int64_t> rise() const;

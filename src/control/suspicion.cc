@@ -40,7 +40,8 @@ bool piles_up(Points points) {
 
 }  // namespace
 
-bool Suspicion::wants_probe(Points points, const Focus& focus, model::Microseconds last_probe) {
+bool Suspicion::wants_probe(Points points, const Focus& focus, model::Microseconds last_probe,
+                            bool is_collected) {
   points = points.subspan(std::ranges::upper_bound(points, last_probe, {}, &model::Point::time) -
                           points.begin());
   if (points.size() < kFewestPoints) return false;
@@ -60,8 +61,9 @@ bool Suspicion::wants_probe(Points points, const Focus& focus, model::Microsecon
       if (gauge < focus.size() && focus[gauge] > 0) rising.back() += static_cast<double>(amount);
     }
   }
-  if (!grows(points, steps, all) && !grows(points, steps, rising) && !piles_up(points) &&
- runtime_heap.back() - runtime_heap.front() < kLeastRuntimeRise)
+  if (!grows(points, steps, all) && !grows(points, steps, rising) &&
+      (is_collected || !piles_up(points)) &&
+      runtime_heap.back() - runtime_heap.front() < kLeastRuntimeRise)
     return false;
   // Growth that starts late has waited long, and must not wait as long again.
   least_steps_ = 2 * std::max(least_steps_, std::min(length, least_steps_ == 0 ? 8 : kLongestWait));

@@ -58,6 +58,7 @@ struct Finding {
   std::vector<Frame> stack;
   std::vector<std::string> evidence;
   std::string remedy;
+  std::string guard;  // the options that would help, or that none can
   std::optional<Forecast> forecast;
   std::vector<double> trend;  // the floor at evenly spaced steps
 };
@@ -88,6 +89,7 @@ struct Occupancy {
   double capacity = 0;
   std::optional<std::int64_t> step;  // 0 before the first
   std::vector<Share> owners;         // largest first
+  double limit = 0;                  // the guard's
   std::vector<Share> lines;          // the same, and estimated from samples
 };
 
@@ -111,6 +113,7 @@ struct Usage {
   double used = 0;
   double reserved = 0;
   double most_used = 0;
+  double limit = 0;  // the guard's
 };
 
 // The resident memory of one process at its last step. The parts add up to the kernel's figure.
@@ -153,6 +156,7 @@ struct Diagnosis {
   std::vector<Refusal> refusals;  // the latest first
   std::vector<std::string> blind_spots;
   std::vector<std::string> doubts;  // why it is not healthy, and what would settle that
+  GuardLog guard;
   Run run;
 };
 

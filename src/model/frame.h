@@ -15,7 +15,7 @@ struct Frame {
   std::string library;  // the path of a native frame's module, or of a Java frame's jar
   bool managed = false;
   bool installed = false;  // by its runtime's word; its paths may say so too
-  std::string source;  // the text of the line, for the user's own code
+  std::string source;      // the text of the line, for the user's own code
 
   auto operator<=>(const Frame&) const = default;
 };

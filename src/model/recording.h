@@ -1,6 +1,7 @@
 // What was measured in one run. The numbers in this file are part of the recording format.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -28,20 +29,20 @@ constexpr unsigned account_of(unsigned tally_class) { return (tally_class - kSiz
 
 constexpr Gauge bytes_gauge(unsigned size_class) { return size_class; }
 constexpr Gauge blocks_gauge(unsigned size_class) { return kClasses + size_class; }
-inline constexpr Gauge kResidentGauge = 1024;      // anonymous resident bytes, from the kernel
-inline constexpr Gauge kMiscountGauge = 1025;      // change in our count of malloc less its own
-inline constexpr Gauge kAuditsGauge = 1026;        // how often those two were compared
-inline constexpr Gauge kHeadroomGauge = 1027;      // bytes left under the tightest limit
-inline constexpr Gauge kRefusalsGauge = 1028;      // requests that a device or a pool refused
-inline constexpr Gauge kFileGauge = 1029;          // resident bytes of files and shared memory
-inline constexpr Gauge kMallocFreeGauge = 1030;    // by malloc's own count, at the last audit
-inline constexpr Gauge kArenaGauge = 1031;         // bytes mapped for the runtime's small objects
-inline constexpr Gauge kCopiedGauge = 1032;        // private dirty bytes less anonymous ones
-inline constexpr Gauge kProportionalGauge = 1033;  // resident bytes, with shared pages divided
-inline constexpr Gauge kWaitingGauge = 1034;       // microseconds that it waited for a processor
-inline constexpr Gauge kCollectingGauge = 1035;    // microseconds in the runtime's own collections
+inline constexpr Gauge kResidentGauge = 1024;       // anonymous resident bytes, from the kernel
+inline constexpr Gauge kMiscountGauge = 1025;       // change in our count of malloc less its own
+inline constexpr Gauge kAuditsGauge = 1026;         // how often those two were compared
+inline constexpr Gauge kHeadroomGauge = 1027;       // bytes left under the tightest limit
+inline constexpr Gauge kRefusalsGauge = 1028;       // requests that a device or a pool refused
+inline constexpr Gauge kFileGauge = 1029;           // resident bytes of files and shared memory
+inline constexpr Gauge kMallocFreeGauge = 1030;     // by malloc's own count, at the last audit
+inline constexpr Gauge kArenaGauge = 1031;          // bytes mapped for the runtime's small objects
+inline constexpr Gauge kCopiedGauge = 1032;         // private dirty bytes less anonymous ones
+inline constexpr Gauge kProportionalGauge = 1033;   // resident bytes, with shared pages divided
+inline constexpr Gauge kWaitingGauge = 1034;        // microseconds that it waited for a processor
+inline constexpr Gauge kCollectingGauge = 1035;     // microseconds in the runtime's own collections
 inline constexpr Gauge kRuntimeMappedGauge = 1036;  // what a JVM or Julia has mapped for itself
-inline constexpr Gauge kRuntimeLiveGauge = 1037;  // in use in its heap, after its last collection
+inline constexpr Gauge kRuntimeLiveGauge = 1037;    // in use in its heap, after its last collection
 inline constexpr Gauge kFixedGauges = 1038;
 inline constexpr Gauge kFirstSiteGauge = 2048;  // plus a site's id: its estimated live bytes
 
@@ -112,6 +113,7 @@ enum Gap : std::uint16_t {
   kDeviceGap = 128,
   kOpaqueAllocator = 256,
   kUnknownRuntime = 512,
+  kUnguarded = 1024,
 };
 inline constexpr unsigned kUnwatched = kStaticProgram | kPrivilegedProgram | kNotPreloaded;
 
@@ -134,6 +136,8 @@ struct Account {
   bool in_host_ram = false;
   std::int64_t most_used = 0;  // at any instant of the last half of the run, or a little more
 
+  std::int64_t limit = 0;  // the guard's, on its device
+
   [[nodiscard]] bool holds_bytes() const { return role <= Role::kPool; }
   // The class that counts all that it has taken from the device.
   [[nodiscard]] unsigned held_class(unsigned number) const {
@@ -150,7 +154,14 @@ inline constexpr unsigned kFirstDescriptorKind = 104;
 
 // An experiment in the job: a full garbage collection, and a search for holders.
 struct Probe {
-  enum class Outcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kImporting, kTraced, kFinalizersWaiting };
+  enum class Outcome : std::uint8_t {
+    kCollected,
+    kCollectorOff,
+    kTooSlow,
+    kImporting,
+    kTraced,
+    kFinalizersWaiting
+  };
 
   Microseconds time = 0;
   Microseconds duration = 0;
@@ -200,6 +211,27 @@ struct Snapshot {
   std::vector<Change> levels;       // from zero, by rising gauge; only the largest sites
 };
 
+// Young collections, full ones, releases of a framework's idle cache, and trims of malloc's heap.
+inline constexpr unsigned kReliefs = 4;
+
+// What the guard did.
+struct GuardLog {
+  struct Action {
+    std::int64_t count = 0;
+    Microseconds time = 0;
+    std::int64_t bytes = 0;
+  };
+
+  std::array<Action, kReliefs> actions;
+  std::int64_t refusals = 0;
+  std::int64_t headroom_refusals = 0;
+  std::int64_t headroom_grants = 0;
+  std::int64_t fruitful = 0;    // how often its collections freed 1 MiB or more
+  Microseconds first_time = 0;  // of those
+  Microseconds last_time = 0;
+  std::vector<Change> freed;  // by them all
+};
+
 // One program image: a process that calls exec appears again.
 struct Process {
   int pid = 0;
@@ -217,6 +249,7 @@ struct Process {
   std::vector<Holder> holders;  // from the latest search
   std::vector<Region> regions;
   std::string runtime;  // "JVM 17" or "Julia 1.12.5"; empty for Python and native code
+  GuardLog guard;
 };
 
 struct Site {
@@ -225,7 +258,7 @@ struct Site {
 };
 
 struct Limit {
-  std::string kind;  // "cgroup" or "ram"; in a forecast, also "device"
+  std::string kind;  // "cgroup" or "ram"; in a forecast, also "device" and "guard"
   std::int64_t bytes = 0;
 };
 
@@ -242,6 +275,9 @@ struct Run {
   std::int64_t omitted_processes = 0;
   bool allows_probes = true;
   std::string ignored;  // patterns, each ended by a newline
+  std::string guard;    // its options
+  std::string alarm;    // the memory for which the job was signalled
+  Microseconds alarm_time = 0;
 };
 
 using Stack = std::vector<Id>;  // frames, innermost first

@@ -43,7 +43,10 @@ void read_run(Database& database, model::Run& run) {
            .step_regex = row.text(10),
            .omitted_processes = row.number(11),
            .allows_probes = row.number<bool>(12),
-           .ignored = row.text(13)};
+           .ignored = row.text(13),
+           .guard = row.text(14),
+           .alarm = row.text(15),
+           .alarm_time = row.number(16)};
     if (row.optional(9)) run.limit = {.kind = row.text(8), .bytes = row.number(9)};
   });
 }
@@ -58,7 +61,8 @@ void read_processes_and_clocks(Database& database, model::Recording& recording) 
                                               .gaps = row.number<unsigned>(6),
                                               .missed_frees = row.number(7),
                                               .is_forked = row.number<bool>(8),
-                                              .can_be_probed = row.number<bool>(9), .runtime = row.text(10)};
+                                              .can_be_probed = row.number<bool>(9),
+                                              .runtime = row.text(10)};
   });
   database.for_each_row("SELECT * FROM clocks", [&](const Row& row) {
     require(row.number<std::uint64_t>(1) <= static_cast<std::uint64_t>(model::StepSource::kRegex),
@@ -106,7 +110,7 @@ void read_stacks(Database& database, model::Recording& recording) {
                                            .library = row.text(4),
                                            .managed = row.number<bool>(5),
                                            .installed = row.number<bool>(7),
-.source = row.text(6)};
+                                           .source = row.text(6)};
   });
   database.for_each_row("SELECT * FROM stacks", [&](const Row& row) {
     model::Stack stack = unpack_stack(row.text(1));
@@ -145,7 +149,8 @@ void read_process_details(Database& database, model::Recording& recording) {
         .device = row.text(5),
         .capacity = row.number(6),
         .in_host_ram = row.number<bool>(7),
-        .most_used = row.number(8)};
+        .most_used = row.number(8),
+        .limit = row.number(9)};
   });
   database.for_each_row("SELECT * FROM snapshots ORDER BY process, number", [&](const Row& row) {
     const model::Snapshot snapshot{.kind = enumerated(row, 2, model::Snapshot::Kind::kFailure),
@@ -173,7 +178,8 @@ void read_probes(Database& database, model::Recording& recording) {
                            .outcome = enumerated(row, 3, model::Probe::Outcome::kFinalizersWaiting),
                            .objects = row.number(4),
                            .types = row.text(5),
-                           .changes = unpack_changes(row.text(6)), .heap_bytes = row.number(7)});
+                           .changes = unpack_changes(row.text(6)),
+                           .heap_bytes = row.number(7)});
   });
   database.for_each_row("SELECT * FROM holders", [&](const Row& row) {
     require(!row.optional(1) || recording.sites.contains(row.number<Id>(1)),
@@ -195,6 +201,22 @@ void read_probes(Database& database, model::Recording& recording) {
   });
   database.for_each_row("SELECT * FROM regions ORDER BY rise DESC", [&](const Row& row) {
     process_of(row, recording).regions.push_back({.name = row.text(1), .rise = row.number(2)});
+  });
+}
+
+void read_guards(Database& database, model::Recording& recording) {
+  database.for_each_row("SELECT * FROM guards", [&](const Row& row) {
+    process_of(row, recording).guard = {.refusals = row.number(1),
+                                        .headroom_refusals = row.number(2),
+                                        .headroom_grants = row.number(3),
+                                        .fruitful = row.number(4),
+                                        .first_time = row.number(5),
+                                        .last_time = row.number(6),
+                                        .freed = unpack_changes(row.text(7))};
+  });
+  database.for_each_row("SELECT * FROM reliefs", [&](const Row& row) {
+    process_of(row, recording).guard.actions.at(enumerated(row, 1, model::kReliefs - 1)) = {
+        .count = row.number(2), .time = row.number(3), .bytes = row.number(4)};
   });
 }
 
@@ -221,6 +243,7 @@ model::Recording read_tables(Database& database, const std::string& path) {
     read_stacks(database, recording);
     read_process_details(database, recording);
     read_probes(database, recording);
+    read_guards(database, recording);
     return recording;
   } catch (const Error& error) {
     reject_damaged(path, error);

@@ -14,7 +14,8 @@ CREATE TABLE run (
   id INTEGER PRIMARY KEY CHECK (id = 0), command TEXT NOT NULL, unix_time INTEGER NOT NULL,
   pid INTEGER NOT NULL, duration INTEGER NOT NULL, finished INTEGER NOT NULL, exit_code INTEGER,
   signal INTEGER, limit_kind TEXT, limit_bytes INTEGER, step_regex TEXT NOT NULL,
-  omitted_processes INTEGER NOT NULL, allows_probes INTEGER NOT NULL, ignored TEXT NOT NULL);
+  omitted_processes INTEGER NOT NULL, allows_probes INTEGER NOT NULL, ignored TEXT NOT NULL,
+  guard TEXT NOT NULL, alarm TEXT NOT NULL, alarm_time INTEGER NOT NULL);
 CREATE TABLE processes (
   id INTEGER PRIMARY KEY, pid INTEGER NOT NULL, parent_pid INTEGER NOT NULL,
   executable TEXT NOT NULL, start_time INTEGER NOT NULL, end_time INTEGER, gaps INTEGER NOT NULL,
@@ -23,7 +24,7 @@ CREATE TABLE processes (
 CREATE TABLE accounts (
   process INTEGER NOT NULL, number INTEGER NOT NULL, memory TEXT NOT NULL, role INTEGER NOT NULL,
   name TEXT NOT NULL, device TEXT NOT NULL, capacity INTEGER NOT NULL,
-  in_host_ram INTEGER NOT NULL, most_used INTEGER NOT NULL,
+  in_host_ram INTEGER NOT NULL, most_used INTEGER NOT NULL, guard_limit INTEGER NOT NULL,
   PRIMARY KEY (process, number)) WITHOUT ROWID;
 CREATE TABLE snapshots (
   process INTEGER NOT NULL, number INTEGER NOT NULL, kind INTEGER NOT NULL, memory TEXT NOT NULL,
@@ -39,6 +40,13 @@ CREATE TABLE holders (
   items_gained INTEGER NOT NULL, nodes INTEGER NOT NULL, nodes_gained INTEGER NOT NULL,
   array_bytes INTEGER NOT NULL, is_opaque INTEGER NOT NULL, time INTEGER NOT NULL,
   earlier_time INTEGER NOT NULL);
+CREATE TABLE guards (
+  process INTEGER PRIMARY KEY, refusals INTEGER NOT NULL, headroom_refusals INTEGER NOT NULL,
+  headroom_grants INTEGER NOT NULL, fruitful INTEGER NOT NULL, first_time INTEGER NOT NULL,
+  last_time INTEGER NOT NULL, freed BLOB NOT NULL);
+CREATE TABLE reliefs (
+  process INTEGER NOT NULL, kind INTEGER NOT NULL, count INTEGER NOT NULL, time INTEGER NOT NULL,
+  bytes INTEGER NOT NULL, PRIMARY KEY (process, kind)) WITHOUT ROWID;
 CREATE TABLE regions (process INTEGER NOT NULL, name TEXT NOT NULL, rise INTEGER NOT NULL);
 CREATE TABLE clocks (
   id INTEGER PRIMARY KEY, source INTEGER NOT NULL, name TEXT NOT NULL, owner INTEGER,

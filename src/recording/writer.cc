@@ -35,20 +35,33 @@ void Writer::transact(std::chrono::milliseconds patience, const std::function<vo
 void Writer::put(const model::Run& run) {
   const auto limit_kind = run.limit ? std::optional(run.limit->kind) : std::nullopt;
   const auto limit_bytes = run.limit ? std::optional(run.limit->bytes) : std::nullopt;
-  database_.execute("REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+  database_.execute("REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     run.command, run.unix_time, run.pid, run.duration, run.finished, run.exit_code,
                     run.signal, limit_kind, limit_bytes, run.step_regex, run.omitted_processes,
-                    run.allows_probes, run.ignored);
+                    run.allows_probes, run.ignored, run.guard, run.alarm, run.alarm_time);
 }
 
 void Writer::put(Id id, const model::Process& process) {
-  database_.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, process.pid,
-                    process.parent_pid, process.executable, process.start_time, process.end_time,
-                    process.gaps, process.missed_frees, process.is_forked, process.can_be_probed, process.runtime);
+  database_.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id,
+                    process.pid, process.parent_pid, process.executable, process.start_time,
+                    process.end_time, process.gaps, process.missed_frees, process.is_forked,
+                    process.can_be_probed, process.runtime);
   for (const auto& [number, account] : process.accounts) {
-    database_.execute("REPLACE INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", id, number,
+    database_.execute("REPLACE INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, number,
                       account.memory, account.role, account.name, account.device, account.capacity,
-                      account.in_host_ram, account.most_used);
+                      account.in_host_ram, account.most_used, account.limit);
+  }
+  const model::GuardLog& log = process.guard;
+  if (log.refusals + log.headroom_grants + log.fruitful > 0) {
+    database_.execute("REPLACE INTO guards VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, log.refusals,
+                      log.headroom_refusals, log.headroom_grants, log.fruitful, log.first_time,
+                      log.last_time, Blob{pack(log.freed)});
+  }
+  for (unsigned kind = 0; kind < model::kReliefs; ++kind) {
+    const auto [count, time, bytes] = log.actions.at(kind);
+    if (count > 0)
+      database_.execute("REPLACE INTO reliefs VALUES (?, ?, ?, ?, ?)", id, kind, count, time,
+                        bytes);
   }
   int number = 0;
   for (const model::Snapshot& snapshot : process.snapshots) {
@@ -90,7 +103,8 @@ void Writer::put(Id id, const model::Clock& clock) {
 
 void Writer::put(Id id, const model::Frame& frame) {
   database_.execute("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?, ?)", id, frame.function,
-                    frame.file, frame.line, frame.library, frame.managed, frame.source, frame.installed);
+                    frame.file, frame.line, frame.library, frame.managed, frame.source,
+                    frame.installed);
 }
 
 void Writer::put(Id id, const model::Stack& stack) {
@@ -115,6 +129,8 @@ void Writer::erase_process(Id process) {
   database_.execute("DELETE FROM points WHERE process = ?", process);
   database_.execute("DELETE FROM accounts WHERE process = ?", process);
   database_.execute("DELETE FROM snapshots WHERE process = ?", process);
+  database_.execute("DELETE FROM guards WHERE process = ?", process);
+  database_.execute("DELETE FROM reliefs WHERE process = ?", process);
   erase_probes(process);
 }
 

@@ -76,7 +76,8 @@ Json finding_json(const model::Finding& finding) {
           {"ignored_by", or_null(finding.ignored_by)},
           {"stack", stack},
           {"evidence", finding.evidence},
-          {"remedy", finding.remedy}};
+          {"remedy", finding.remedy},
+          {"guard", or_null(finding.guard)}};
 }
 
 Json share_json(const model::Share& share) {
@@ -92,6 +93,7 @@ Json occupancy_json(const model::Occupancy& occupancy) {
           {"step", occupancy.step ? Json(*occupancy.step) : Json()},
           {"bytes", rounded(occupancy.bytes)},
           {"capacity", amount_or_null(occupancy.capacity)},
+          {"limit", amount_or_null(occupancy.limit)},
           {"owners", list_of(occupancy.owners, share_json)},
           {"lines", list_of(occupancy.lines, share_json)}};
 }
@@ -125,9 +127,34 @@ Json usage_json(const model::Usage& usage) {
           {"pool", usage.is_pool},
           {"in_host_ram", usage.in_host_ram},
           {"capacity", amount_or_null(usage.capacity)},
+          {"limit", amount_or_null(usage.limit)},
           {"used", rounded(usage.used)},
           {"reserved", rounded(usage.reserved)},
           {"most_used", rounded(usage.most_used)}};
+}
+
+Json guard_json(const model::GuardLog& log, const model::Run& run) {
+  constexpr std::array kNames = {"young_collections", "full_collections", "idle_cache_releases",
+                                 "trims"};
+  if (run.guard.empty()) return {};
+  const auto seconds = [](model::Microseconds time) {
+    return static_cast<double>(time) / model::kSecond;
+  };
+  Json json = {{"options", run.guard},
+               {"refusals", log.refusals},
+               {"headroom_refusals", log.headroom_refusals},
+               {"headroom_grants", log.headroom_grants}};
+  model::Microseconds total = 0;
+  for (unsigned relief = 0; relief < model::kReliefs; ++relief) {
+    const auto [count, time, bytes] = log.actions.at(relief);
+    json[kNames.at(relief)] = {{"count", count}, {"seconds", seconds(time)}, {"bytes", bytes}};
+    total += time;
+  }
+  json["seconds"] = seconds(total);
+  json["signal"] = run.alarm.empty()
+                       ? Json()
+                       : Json{{"memory", run.alarm}, {"seconds", seconds(run.alarm_time)}};
+  return json;
 }
 
 }  // namespace
@@ -149,6 +176,7 @@ std::string to_json(const model::Diagnosis& diagnosis) {
       {"accounts", list_of(diagnosis.usage, usage_json)},
       {"peaks", list_of(diagnosis.peaks, occupancy_json)},
       {"failures", list_of(diagnosis.refusals, refusal_json)},
+      {"guard", guard_json(diagnosis.guard, run)},
       {"blind_spots", diagnosis.blind_spots},
       {"doubts", diagnosis.doubts},
       {"job",

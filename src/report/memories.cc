@@ -71,11 +71,9 @@ void print_refusal(const model::Refusal& refusal, int root, Page& page) {
       refusal.count > 1 ? fmt::format(", the last of {}", model::format_count(refusal.count)) : "");
   page.row("asked by", printable(refusal.asker.empty() ? "unnamed code" : refusal.asker) +
                            (refusal.site ? printable(" at " + place_of(*refusal.site)) : ""));
-  page.text +=
-      page.paint(kDim, occupancy.capacity > 0
-                           ? fmt::format("  held then, of {}:", format_bytes(occupancy.capacity))
-                           : "  held then:") +
-      "\n";
+  std::string whole = occupancy.capacity > 0 ? ", of " + format_bytes(occupancy.capacity) : "";
+  if (occupancy.limit > 0) whole = ", under a limit of " + format_bytes(occupancy.limit);
+  page.text += page.paint(kDim, fmt::format("  held then{}:", whole)) + "\n";
   print_occupancy(occupancy, true, page);
 }
 

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "model/units.h"
+#include "report/guard.h"
 #include "report/memories.h"
 #include "report/names.h"
 
@@ -55,6 +56,7 @@ std::string describe_limit(const model::Limit& limit, const std::string& memory)
   const std::string size = format_bytes(static_cast<double>(limit.bytes));
   if (limit.kind == "ram") return size + " of RAM runs out";
   if (limit.kind == "device") return fmt::format("{} of {} runs out", size, printable(memory));
+  if (limit.kind == "guard") return size + " --device-limit is reached";
   if (limit.kind == "cgroup") return size + " cgroup limit is reached";
   if (limit.kind == "shm") return size + " of /dev/shm runs out";
   return fmt::format("limit of {} {} is reached", format_count(limit.bytes), printable(limit.kind));
@@ -95,6 +97,7 @@ class Printer : Page {
       text += fmt::format("\n{} more, which `ebbline report --stacks` lists\n", count - shown);
     }
     print_memories(diagnosis_, style_.full_stacks, *this);
+    print_guard(diagnosis_, *this);
     print_limits();
     return text;
   }
@@ -181,6 +184,7 @@ class Printer : Page {
       row(&line == finding.evidence.data() ? "evidence" : "", printable(line));
     }
     row("fix", printable(finding.remedy));
+    if (!finding.guard.empty()) row("guard", printable(finding.guard));
     if (!style_.full_stacks) return;
     for (const Frame& frame : finding.stack) {
       row(&frame == finding.stack.data() ? "stack" : "", printable(place_of(frame)));

@@ -12,7 +12,7 @@
 
 namespace ebbline::wire {
 
-// The name of the collector's abstract socket.
+// The name of the collector's abstract socket, and in a guarded run the id of its board.
 inline constexpr const char* kChannelVariable = "EBBLINE_CHANNEL";
 // "DEVICE:INODE" of the standard output that is read for steps. Only it is made line-buffered.
 inline constexpr const char* kOutputVariable = "EBBLINE_OUTPUT";

@@ -20,6 +20,8 @@ enum class RecordKind : std::uint8_t {
   kFailure,       // tag: slot or kNoSite. FailureRecord, then the same
   kProbeStart,    // One int64: the time. Then the same
   kProbeEnd,      // ProbeRecord, then the same
+  kReliefStart,   // One int64: the time. Then the same
+  kReliefEnd,     // as its start
   kGarbageTypes,  // text, during a probe
   kHolder,        // tag: slot or kNoSite. HolderRecord, then its texts, each ended by a zero
   kAudit,         // AuditRecord
@@ -102,12 +104,19 @@ struct DescriptorRecord {
   std::uint64_t weight;
 };
 
-enum class ProbeOutcome : std::uint8_t { kCollected, kCollectorOff, kTooSlow, kImporting, kTraced, kFinalizersWaiting };
+enum class ProbeOutcome : std::uint8_t {
+  kCollected,
+  kCollectorOff,
+  kTooSlow,
+  kImporting,
+  kTraced,
+  kFinalizersWaiting
+};
 
 struct ProbeRecord {
   std::int64_t time_ns;
-  std::int64_t objects;  // that the collection found, or -1 if the job ran on beside it
- std::int64_t heap_bytes;  // that it left in the runtime's own heap
+  std::int64_t objects;     // that the collection found, or -1 if the job ran on beside it
+  std::int64_t heap_bytes;  // that it left in the runtime's own heap
   ProbeOutcome outcome;
 };
 

@@ -8,6 +8,7 @@
 
 #include "wire/account.h"
 #include "wire/bell.h"
+#include "wire/board.h"
 #include "wire/records.h"
 #include "wire/ring.h"
 #include "wire/size_class.h"
@@ -43,7 +44,8 @@ enum class Limitation : std::uint8_t {
   kUnsupportedPython = 2,  // no Python frames, small objects or optimizer steps
   kDeviceGap = 4,          // a table is full, or a driver call has a form that we do not know
   kOpaqueAllocator = 8,    // it cannot be asked for its free bytes
- kUnknownRuntime = 16, // a JVM or Julia that gives only native stacks
+  kUnknownRuntime = 16,    // a JVM or Julia that gives only native stacks
+  kUnguarded = 32,         // the guard's board is out of reach, or full
 };
 
 enum class Phase : std::uint8_t {
@@ -58,7 +60,7 @@ struct Segment {
   std::int32_t parent_pid;
   bool is_forked;
   std::array<char, 1024> executable;
- std::array<char, 32> runtime;  // "JVM 17" or "Julia 1.12.5"
+  std::array<char, 32> runtime;  // "JVM 17" or "Julia 1.12.5"
 
   std::atomic<std::int32_t> main_thread;  // where the first only waits for it, as in a JVM
   std::atomic<std::uint32_t> limitations;
@@ -72,7 +74,7 @@ struct Segment {
 
   std::atomic<std::int64_t> arena_bytes;    // that the runtime has mapped for its small objects
   std::atomic<std::int64_t> collecting_ns;  // spent in the runtime's own garbage collections
-  std::atomic<std::int64_t> runtime_live;  // in its own heap, after the latest of those
+  std::atomic<std::int64_t> runtime_live;   // in its own heap, after the latest of those
   std::atomic<bool> can_be_probed;
   std::atomic<bool> is_being_probed;
 
@@ -80,11 +82,13 @@ struct Segment {
   alignas(64) std::array<std::atomic<std::uint16_t>, kClassCount> focus;
   std::atomic<bool> probe_wanted;  // the agent clears it
   Bell bell;
-  std::atomic<Phase> phase;        // the agent too may advance it, to kStepping
+  std::atomic<Phase> phase;  // the agent too may advance it, to kStepping
 
   std::array<Account, kAccounts> accounts;
   std::array<Tally, kAllClasses - kClassCount> tallies;
   std::atomic<std::int64_t> failures;
+  std::array<std::atomic<std::int64_t>, kAccounts> limits;  // the guard's, on each one's device
+  GuardCounts guard;
 
   Ring ring;
   std::array<ThreadCounts, kThreadSlots> threads;

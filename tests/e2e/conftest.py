@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, ROOT, Workspace
+from nvidia import build_stand_ins
 from runtimes import CACHE, find_jdk
 
 PYTHON_VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
@@ -37,6 +38,16 @@ def java_classes(tmp_path_factory):
     compiler = find_jdk("17") / "bin" / "javac"
     subprocess.run([compiler, "-d", folder, PROGRAMS / "Jobs.java"], check=True)
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def driver(tmp_path_factory):
+    return build_stand_ins(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def torch_driver(driver):
+    return driver | {"LD_PRELOAD": "libcudart-stand-in.so"}
 
 
 @pytest.fixture(params=PYTHON_VERSIONS)

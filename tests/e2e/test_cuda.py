@@ -15,25 +15,15 @@ from harness import (
     problems,
     source_of,
 )
-from nvidia import CUDA, INCLUDES, SITE, build_stand_ins
+from nvidia import CUDA, INCLUDES, SITE
 
 MIB = 2**20
 SHARED = ("-shared", "-fPIC")
 
 
 @pytest.fixture(scope="session")
-def driver(tmp_path_factory):
-    return build_stand_ins(tmp_path_factory.mktemp("driver"))
-
-
-@pytest.fixture(scope="session")
 def linked(driver):
     return (*INCLUDES, "-DLINKED", driver["LD_LIBRARY_PATH"] + "/libcuda.so.1")
-
-
-@pytest.fixture
-def torch_driver(driver):
-    return driver | {"LD_PRELOAD": "libcudart-stand-in.so"}
 
 
 def assert_every_call_was_counted(report):

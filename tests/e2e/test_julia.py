@@ -46,7 +46,9 @@ def test_a_deep_bound_library(work, program, julia):
     library = program("plugin.cc", "-shared", "-fPIC")
     leak = assert_leak(work.diagnose(julia, JOBS, "deep", "100", library), 70_000, marker=None)
     assert leak["library"] == "plugin.so"
-    assert any(frame["file"] == JOBS and source_of(frame).endswith("DEEP") for frame in leak["stack"])
+    assert any(
+        frame["file"] == JOBS and source_of(frame).endswith("DEEP") for frame in leak["stack"]
+    )
 
 
 def test_no_collection_where_the_job_forbids_it(work, julia):

@@ -102,7 +102,9 @@ def test_the_site_skips_dependencies(work, jars):
     ]
     tools = find_jdk("17") / "bin"
     subprocess.run([tools / "javac", "-d", work.folder, *sources], check=True)
-    for jar, folders in zip(jars, [["com", "org"]] if len(jars) == 1 else [["com"], ["org"]], strict=True):
+    for jar, folders in zip(
+        jars, [["com", "org"]] if len(jars) == 1 else [["com"], ["org"]], strict=True
+    ):
         subprocess.run([tools / "jar", "cf", jar, *folders], cwd=work.folder, check=True)
     report = work.diagnose(str(tools / "java"), "-cp", ":".join(jars), "com.example.app.Main")
     assert assert_leak(report, 2e6)["holder"] == "Arrays.ALL"

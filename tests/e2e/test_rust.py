@@ -17,7 +17,11 @@ def build(work, *flags):
 @pytest.mark.parametrize("mangling", [(), ("-Csymbol-mangling-version=v0",)])
 def test_inlined_frames_and_the_users_line(work, mangling):
     leak = assert_leak(work.diagnose(build(work, "-g", *mangling)), RATE)
-    names = [frame["function"].replace("<", "").replace(">", "") for frame in leak["stack"] if frame["file"] == str(PROGRAMS / "jobs.rs")]
+    names = [
+        frame["function"].replace("<", "").replace(">", "")
+        for frame in leak["stack"]
+        if frame["file"] == str(PROGRAMS / "jobs.rs")
+    ]
     assert names == ["jobs::store::Store::make", "jobs::store::Store::remember", "jobs::main"]
     assert leak["stack"][0]["function"].startswith(("alloc::", "std::", "__rdl"))
 

@@ -75,8 +75,12 @@ def assert_always_finishes(work, jobs, last_words):
 
 
 def test_many_runs_of_java_threads(work):
-    subprocess.run([find_jdk("17") / "bin/javac", "-d", work.folder, PROGRAMS / "Jobs.java"], check=True)
-    jobs = [(str(find_jdk(version) / "bin/java"), "Jobs", "threads", "40") for version in JAVA_VERSIONS]
+    subprocess.run(
+        [find_jdk("17") / "bin/javac", "-d", work.folder, PROGRAMS / "Jobs.java"], check=True
+    )
+    jobs = [
+        (str(find_jdk(version) / "bin/java"), "Jobs", "threads", "40") for version in JAVA_VERSIONS
+    ]
     assert_always_finishes(work, jobs, "1 thread")
 
 

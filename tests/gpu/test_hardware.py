@@ -151,24 +151,51 @@ def test_the_pool_of_jax_is_a_stated_blind_spot(work):
     assert any("if that is a pool" in spot for spot in work.diagnose_python(JAX)["blind_spots"])
 
 
+FULL_CACHE = """
+    import torch
+    square, blocks = torch.ones(64, 64, device="cuda"), []
+    output = square + square
+    for size in (2**30, 2**25, 2**21, 2**19):
+        try:
+            while True:
+                blocks.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+        except torch.OutOfMemoryError:
+            pass
+    blocks.clear()
+    torch.mm(square, square, out=output)
+"""
+
+
 def test_cublas_fails_behind_a_full_cache(work):
-    job = """
-        import torch
-        square, blocks = torch.ones(64, 64, device="cuda"), []
-        output = square + square
-        for size in (2**30, 2**25, 2**21, 2**19):
-            try:
-                while True:
-                    blocks.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
-            except torch.OutOfMemoryError:
-                pass
-        blocks.clear()
-        torch.mm(square, square, out=output)
-    """
-    report = work.diagnose_python(job, exit_code=1)
+    report = work.diagnose_python(FULL_CACHE, exit_code=1)
     [finding] = [found for found in problems(report) if found["cause"] == "outside-pool"]
     assert re.match("libcublas", finding["library"])
     assert report["failures"][0]["owners"][0]["kind"] == "pool-idle"
+
+
+def test_headroom_lets_cublas_through(work):
+    work.diagnose_python(FULL_CACHE, options=["--headroom", "1GiB"])
+    assert work.report()["guard"]["headroom_refusals"] > 0
+
+
+@pytest.mark.parametrize(
+    ("module", "take"),
+    [
+        ("torch", "torch.empty(size, dtype=torch.uint8, device='cuda')"),
+        ("cupy", "cupy.empty(size, dtype='uint8')"),
+    ],
+)
+def test_a_pool_recovers_under_a_limit(work, module, take):
+    pytest.importorskip(module, reason=f"NOT TESTED: {module} is missing")
+    job = f"""
+        import {module}
+        for size in range(2**30, 2**31, 2**27):
+            {take}
+    """
+    report = work.diagnose_python(job, options=["--device-limit", "4GiB"])
+    [peak] = [found for found in report["peaks"] if found["memory"] == "cuda:0"]
+    assert peak["bytes"] <= 4 * 2**30
+    assert report["guard"]["refusals"] > 0
 
 
 def test_a_step_takes_at_most_three_percent_longer(work):

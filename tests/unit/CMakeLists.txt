@@ -9,4 +9,5 @@ target_link_libraries(unit_tests PRIVATE ebbline-analysis ebbline-collector GTes
 file(GLOB programs CONFIGURE_DEPENDS ../programs/*.cc ../stand_ins/*.cc)
 add_library(test_programs OBJECT EXCLUDE_FROM_ALL ${programs})
 target_include_directories(test_programs PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(test_programs SYSTEM PRIVATE ${EBBLINE_CUDA_HEADERS})
+target_include_directories(test_programs SYSTEM PRIVATE ${EBBLINE_CUDA_HEADERS} ${jdk_headers}
+                           ${jdk_headers}/linux)

@@ -5,6 +5,8 @@
 
 #include "agent/devices/handle_table.h"
 #include "agent/devices/stack_budget.h"
+#include "agent/guard/pressure.h"
+#include "agent/guard/shares.h"
 #include "agent/levels.h"
 #include "agent/session.h"
 #include "wire/clock.h"
@@ -49,6 +51,7 @@ void move_loan(const Holding& holding, int sign) {
 void settle(const Holding& holding) {
   if (!is_counted(holding.tally)) return;
   forget_holding(holding);
+  if (holding.is_from_driver) guard::count(wire::account_of(holding.tally), -holding.size);
   if (holding.borrower == kNoAccount) {
     book(holding, -1);
     return;
@@ -109,6 +112,7 @@ void charge(Key key, Holding holding) {
     holding.most_before = g_segment->tally(holding.tally).most.load(kRelaxed);
     book(holding, 1);
     const Account account = wire::account_of(holding.tally);
+    if (holding.is_from_driver) guard::count(account, holding.size);
     if (holding.tally == wire::used_class(account) &&
         info_of(account).role != wire::Role::kObjects) {
       holding.earlier = std::exchange(g_thread.last_holding, key);
@@ -116,19 +120,23 @@ void charge(Key key, Holding holding) {
     }
   }
   store(key, holding);
+  if (guard::collects() && is_counted(holding.tally)) guard::feel_pressure(holding.size);
 }
 
 Holding* find_holding(Key key) { return key != 0 ? g_holdings.find(key) : nullptr; }
 
 std::optional<LiveSample> find_any_sample(std::uint64_t address) {
   const Holding* block = nullptr;
-  for (Account account = 0; block == nullptr && account < wire::kAgentAccounts && g_segment->accounts[account].open.load(); ++account) {
+  for (Account account = 0; block == nullptr && account < wire::kAgentAccounts &&
+                            g_segment->accounts[account].open.load();
+       ++account) {
     block = find_holding(key_of(account, address));
   }
   if (block == nullptr) block = find_holding(key_of(kDeviceAddresses, address));
   if (block == nullptr || block->sample.weight == 0 || !is_current(block->sample.site))
     return find_sample(address);
-  return LiveSample{.slot = block->sample.slot(), .weight_bytes = block->sample.weight * block->size};
+  return LiveSample{.slot = block->sample.slot(),
+                    .weight_bytes = block->sample.weight * block->size};
 }
 
 std::int64_t add_shares(Holding& holding, std::int64_t change) {

@@ -1,5 +1,6 @@
 // The one interface through which every back end and pool counts what it hands out.
-// Call these only while watching(). None waits, allocates or changes errno.
+// Call these only while watching(). None waits, allocates or changes errno, but for the guard's
+// collection at the end of charge().
 #pragma once
 
 #include <cstdint>
@@ -15,7 +16,8 @@ namespace ebbline::agent {
 using Key = std::uint64_t;
 Key key_of(std::uint64_t space, std::uint64_t handle);
 
-// The space of device addresses and of OpenCL's objects. That of a pool's blocks is its account's number.
+// The space of device addresses and of OpenCL's objects. That of a pool's blocks is its account's
+// number.
 inline constexpr std::uint64_t kDeviceAddresses = 1000;
 
 struct Holding {
@@ -24,6 +26,8 @@ struct Holding {
   std::uint64_t scope = 0;  // the context or device whose end also ends this
   Key parent = 0;           // the same, for a pool or a block of memory
   std::int64_t shares = 0;  // for the back end: references, or bytes that are bound
+
+  bool is_from_driver = false;  // and so counts against the guard's limit
 
   // The ledger's own.
   Key earlier = 0;

@@ -1,11 +1,14 @@
 #include "agent/devices/opencl.h"
 
+#include <CL/cl_ext.h>
 #include <CL/cl_layer.h>
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "agent/devices/ledger.h"
+#include "agent/guard/gate.h"
 
 namespace ebbline::agent::opencl {
 namespace {
@@ -13,10 +16,12 @@ namespace {
 constexpr const char* kLibrary = "libOpenCL.so.1";
 enum Space : std::uint16_t { kObjects = kDeviceAddresses, kSharedAddresses = 2000 };
 
-#define EBBLINE_OPENCL_QUERIES(X) \
-  X(clGetPlatformIDs)             \
-  X(clGetDeviceIDs)               \
-  X(clGetDeviceInfo) X(clGetContextInfo) X(clGetMemObjectInfo) X(clSetMemObjectDestructorCallback)
+#define EBBLINE_OPENCL_QUERIES(X)                                               \
+  X(clGetPlatformIDs)                                                           \
+  X(clGetDeviceIDs)                                                             \
+  X(clGetDeviceInfo)                                                            \
+  X(clGetContextInfo) X(clGetMemObjectInfo) X(clSetMemObjectDestructorCallback) \
+      X(clReleaseMemObject)
 
 // Threads that race to fill this in write the same values.
 struct {
@@ -78,6 +83,7 @@ Account open_device(cl_device_id id) {
                      device_info<cl_bool>(id, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0,
       .capacity = static_cast<std::int64_t>(device_info<cl_ulong>(id, CL_DEVICE_GLOBAL_MEM_SIZE))};
   copy_text(device.name, device_info<std::array<char, 256>>(id, CL_DEVICE_NAME).data());
+  device.uuid = device_info<decltype(device.uuid)>(id, CL_DEVICE_UUID_KHR);
   return open_account(device, wire::Role::kDirect, "device memory");
 }
 
@@ -104,19 +110,29 @@ void CL_CALLBACK object_ended(cl_mem object, void* /*unused*/) {
   if (watching()) release(key_of(kObjects, address_of(object)));
 }
 
-void book_object(cl_context context, cl_mem object) {
-  const Account account = account_of(context);
-  if (account == kNoAccount) return;
+// An invalid context is the driver's to report.
+Account guarded_account(cl_context context) {
+  return guard::g_board != nullptr && context != nullptr ? account_of(context) : kNoAccount;
+}
+
+std::int64_t size_of(cl_mem object) {
+  if (!g_api.is_ready.load()) return 0;
   std::size_t size = 0;
   void* backing = nullptr;  // an image of a buffer costs nothing
   g_api.clGetMemObjectInfo(object, CL_MEM_SIZE, sizeof size, &size, nullptr);
   g_api.clGetMemObjectInfo(object, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof backing,
                            static_cast<void*>(&backing), nullptr);
-  if (backing != nullptr ||
+  return backing == nullptr ? static_cast<std::int64_t>(size) : 0;
+}
+
+void book_object(cl_context context, cl_mem object) {
+  const Account account = account_of(context);
+  const std::int64_t size = size_of(object);
+  if (account == kNoAccount || size == 0 ||
       g_api.clSetMemObjectDestructorCallback(object, object_ended, nullptr) != CL_SUCCESS)
     return;
   charge(key_of(kObjects, address_of(object)),
-         {.size = static_cast<std::int64_t>(size), .tally = wire::used_class(account)});
+         {.size = size, .tally = wire::used_class(account), .is_from_driver = true});
 }
 
 // Each of these takes the context first and the place for its error last. `kSize` is the position
@@ -131,9 +147,22 @@ struct Create<kSize, cl_mem(cl_context, Rest...)> {
     cl_int own_error = CL_SUCCESS;
     cl_int*& error = std::get<sizeof...(Rest)>(arguments);
     if (error == nullptr) error = &own_error;
-    cl_mem object = std::apply(next, arguments);
     std::int64_t size = 0;
     if constexpr (kSize >= 0) size = static_cast<std::int64_t>(std::get<kSize + 1>(arguments));
+    cl_mem object = nullptr;
+    const auto create = [&] {
+      object = std::apply(next, arguments);
+      return *error;
+    };
+    // The size of an image or a pipe is known once it exists, and before it has any memory.
+    const bool is_made_first = kSize < 0 && guard::limits_devices();
+    if (is_made_first && create() != CL_SUCCESS) return nullptr;
+    if (is_made_first) size = size_of(object);
+    guard::Gate gate(guarded_account(context), size);
+    *error = gate.pass(CL_MEM_OBJECT_ALLOCATION_FAILURE,
+                       [&] { return is_made_first ? CL_SUCCESS : create(); });
+    if (is_made_first && *error != CL_SUCCESS)
+      g_api.clReleaseMemObject(std::exchange(object, nullptr));
     if (object != nullptr) {
       book_object(context, object);
     } else if (*error == CL_MEM_OBJECT_ALLOCATION_FAILURE || *error == CL_OUT_OF_RESOURCES ||
@@ -156,11 +185,15 @@ constexpr auto kCreatePipe = Create<-1, decltype(clCreatePipe)>::handle;
 
 void* allocate_shared(decltype(&clSVMAlloc) next, cl_context context, cl_svm_mem_flags flags,
                       std::size_t size, cl_uint alignment) {
-  void* block = next(context, flags, size, alignment);
+  guard::Gate gate(guarded_account(context), static_cast<std::int64_t>(size));
+  void* block = gate.pass<void*>(nullptr, [&] { return next(context, flags, size, alignment); });
   if (block != nullptr) {
-    charge(
-        key_of(kSharedAddresses, address_of(block)),
-        {.size = static_cast<std::int64_t>(size), .tally = wire::used_class(account_of(context))});
+    charge(key_of(kSharedAddresses, address_of(block)),
+           {.size = static_cast<std::int64_t>(size),
+            .tally = wire::used_class(account_of(context)),
+            .is_from_driver = true});
+  } else if (size > 0 && guard::limits_devices()) {
+    report_failure(guarded_account(context), static_cast<std::int64_t>(size));
   }
   return block;
 }
@@ -180,7 +213,22 @@ cl_int free_shared_later(decltype(&clEnqueueSVMFree) next, cl_command_queue queu
   return next(queue, count, blocks, callback, data, waits, wait_list, event);
 }
 
+cl_int describe_device(decltype(&clGetDeviceInfo) next, cl_device_id device, cl_device_info what,
+                       std::size_t size, void* value, std::size_t* needed) {
+  const cl_int result = next(device, what, size, value, needed);
+  const bool is_size = what == CL_DEVICE_GLOBAL_MEM_SIZE || what == CL_DEVICE_MAX_MEM_ALLOC_SIZE;
+  if (result != CL_SUCCESS || value == nullptr || !is_size || !guard::limits_devices() ||
+      !g_api.is_ready.load())
+    return result;
+  if (const auto allowed = guard::allowed_on(open_device(device), std::nullopt)) {
+    const auto bytes = std::min<cl_ulong>(load<cl_ulong>(address_of(value)), allowed->total);
+    std::memcpy(value, &bytes, sizeof bytes);
+  }
+  return result;
+}
+
 #define EBBLINE_OPENCL_HOOKS(X)                      \
+  X(clGetDeviceInfo, describe_device)                \
   X(clCreateBuffer, kCreateBuffer)                   \
   X(clCreateBufferWithProperties, kCreateBufferWith) \
   X(clCreateImage, kCreateImage)                     \

@@ -29,8 +29,8 @@ void send_unmap(const void* start, std::size_t size) {
                    .start = address_of(start), .size = whole_pages(size), .weight = 0}));
 }
 
-void* counted_mmap(const void* caller, void* hint, std::size_t size, int protection, int flags, int file,
-                   off_t offset) {
+void* counted_mmap(const void* caller, void* hint, std::size_t size, int protection, int flags,
+                   int file, off_t offset) {
   void* start =
       g_next_mmap != nullptr
           ? g_next_mmap(hint, size, protection, flags, file, offset)
@@ -41,7 +41,8 @@ void* counted_mmap(const void* caller, void* hint, std::size_t size, int protect
     const bool is_runtimes = is_runtime_code(caller);
     const Sample site = is_runtimes ? Sample{} : sample_mapping();
     g_segment->ring.push(
-        wire::Urgency::kOptional, wire::RecordKind::kMap, is_runtimes ? wire::kRuntimeSite : site.slot(),
+        wire::Urgency::kOptional, wire::RecordKind::kMap,
+        is_runtimes ? wire::kRuntimeSite : site.slot(),
         wire::bytes_of(wire::MappingRecord{
             .start = address_of(start), .size = whole_pages(size), .weight = site.weight}));
   } else if ((flags & MAP_FIXED) != 0) {

@@ -69,7 +69,8 @@ extern "C" [[gnu::used]] Dlsym ebbline_choose_dlsym(void* handle, const char* na
   // Another interposer may have handles of its own making.
   if (is_watched && is_library && module_of(next) == module_of(&gnu_get_libc_version))
     redirect_imports(handle);
-  if (name != nullptr && is_watched && is_library && is_host_function(name)) return find_host_function;
+  if (name != nullptr && is_watched && is_library && is_host_function(name))
+    return find_host_function;
   if (name == nullptr || find_hook(name).second == nullptr) return next;
   // Our export must not make an absent library seem present.
   void* first = nullptr;

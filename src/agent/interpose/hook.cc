@@ -12,7 +12,8 @@ namespace ebbline::agent {
 
 std::pair<const Family*, const Hook*> find_hook(const char* name) {
   const std::string_view wanted = name;
-  for (const Family* family : {&cuda::kFamily, &opencl::kFamily, &torch::kFamily, &jvm::kFamily, &julia::kFamily}) {
+  for (const Family* family :
+       {&cuda::kFamily, &opencl::kFamily, &torch::kFamily, &jvm::kFamily, &julia::kFamily}) {
     if (!wanted.starts_with(family->prefix)) continue;
     const auto hook = std::ranges::find_if(family->hooks,
                                            [&](const Hook& other) { return wanted == other.name; });

@@ -23,7 +23,8 @@ void* hook_in_place_of(const char* name, void* target) {
   void* ours = nullptr;
   const bool forwards_to_it = look_up(RTLD_NEXT, is_array ? "realloc" : name, next) &&
                               (is_array ? module_of(next) == module_of(target) : next == target);
-  return forwards_to_it && !is_defined_before_agent("malloc") && look_up(open_module_of(reinterpret_cast<void*>(&hook_in_place_of)), name, ours)
+  return forwards_to_it && !is_defined_before_agent("malloc") &&
+                 look_up(open_module_of(reinterpret_cast<void*>(&hook_in_place_of)), name, ours)
              ? ours
              : target;
 }

@@ -29,7 +29,8 @@ bool visit_first_time(const link_map& module) {
 
 class Module {
  public:
-  Module(const link_map& module, void* root) : module_(module), root_(root), start_(module_of(module.l_ld)) {}
+  Module(const link_map& module, void* root)
+      : module_(module), root_(root), start_(module_of(module.l_ld)) {}
 
   void redirect() const {
     if (start_ == 0 || start_ == module_of(&redirect_imports) || value(DT_SYMTAB) == 0) return;

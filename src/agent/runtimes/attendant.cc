@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "agent/devices/devices.h"
+#include "agent/guard/pressure.h"
 #include "agent/levels.h"
 #include "agent/runtimes/probe_budget.h"
 #include "agent/session.h"
@@ -46,6 +47,7 @@ void keep_promises() {
 void wait_for_finalizers() {
   constexpr int kQuietTicks = 4;
   constexpr int kMostTicks = 500;
+  const auto live_bytes = [] { return live_on_host() + used_on_devices(); };
   std::int64_t lowest = live_bytes();
   for (int tick = 0, quiet = 0; tick < kMostTicks && quiet < kQuietTicks; ++tick) {
     sleep_for(wire::kMillisecond);
@@ -71,7 +73,7 @@ void probe() {
     spend_probe_time(wire::now_ns() - start);
   }
   send_until_taken(wire::RecordKind::kProbeStart, wire::bytes_of(wire::now_ns()));
-  const Collection collection = g_duties->collect(probe_time_left());
+  const Collection collection = g_duties->collect(true, probe_time_left());
   spend_probe_time(collection.pause_ns);
   wire::ProbeRecord record{.objects = -1, .outcome = collection.outcome};
   if (collection.outcome == wire::ProbeOutcome::kCollected) {
@@ -83,14 +85,31 @@ void probe() {
   g_segment->is_being_probed.store(false);
 }
 
+std::int64_t relieve(wire::Relief relief) {
+  if (relief > wire::Relief::kFull) return -1;
+  const Collection collection = g_duties->collect(relief == wire::Relief::kFull, INT64_MAX);
+  if (collection.pause_ns == 0) return -1;
+  wait_for_finalizers();
+  return collection.pause_ns;
+}
+
+void relieve_after_grace() {
+  const std::int64_t deadline = wire::now_ns() + g_duties->grace_ns;
+  while (guard::is_relief_wanted() && wire::now_ns() < deadline) sleep_for(5 * wire::kMillisecond);
+  if (!guard::is_relief_wanted() || g_is_dismissed.load()) return;
+  guard::relieve_if_wanted(relieve, g_duties->fresh_bytes != nullptr ? g_duties->fresh_bytes() : 0);
+}
+
 void* attend(void* /*unused*/) {
   pthread_setname_np(pthread_self(), "ebbline");
   while (!g_is_dismissed.load()) {
     const std::uint32_t rings = g_segment->bell.rings();
     if (const TryLock lock(g_naming_lock); lock) keep_promises();
     if (g_heap_changed.exchange(false)) g_segment->runtime_live.store(g_duties->heap_bytes());
+    if (guard::is_relief_wanted()) relieve_after_grace();
     if (g_segment->probe_wanted.load() && !g_is_dismissed.load()) probe();
-    g_segment->bell.wait(rings, g_segment->probe_wanted.load() ? 10 * wire::kMillisecond : 0);
+    const bool is_put_off = g_segment->probe_wanted.load() || guard::is_relief_wanted();
+    g_segment->bell.wait(rings, is_put_off ? 10 * wire::kMillisecond : 0);
   }
   // It never ends, since a runtime that is shutting down could not see it off.
   while (true) pause();
@@ -153,6 +172,15 @@ void measure_heap_soon() {
   if (!watching()) return;
   g_heap_changed.store(true);
   g_segment->bell.ring();
+}
+
+void call_attendant() { g_segment->bell.ring(); }
+
+void wait_for_relief() {
+  const std::int64_t deadline = wire::now_ns() + (3 * wire::kSecond);
+  while (guard::is_relief_wanted() && !g_is_dismissed.load() && !is_device_capturing() &&
+         wire::now_ns() < deadline)
+    sleep_for(wire::kMillisecond / 4);
 }
 
 void dismiss_attendant() {

@@ -19,12 +19,16 @@ struct Collection {
 struct Duties {
   // Calls send_name() for the frame, and before that for each function that is inlined in it.
   void (*name)(const ManagedFrame& frame, std::uint32_t id);
-  // Collects in full, if that should end within `patience_ns`, and lets the finalizers start.
-  Collection (*collect)(std::int64_t patience_ns);
+  // Collects, if that should end within `patience_ns`, and lets the finalizers start.
+  Collection (*collect)(bool in_full, std::int64_t patience_ns);
   // Sends holders. May be null.
   void (*search)(std::int64_t patience_ns);
   // The bytes in use in the runtime's heap. Only for measure_heap_soon().
   std::int64_t (*heap_bytes)();
+  // What the runtime has allocated since its last collection. May be null.
+  std::int64_t (*fresh_bytes)();
+  // How long a thread of the job's has to collect for the guard, before the attendant does.
+  std::int64_t grace_ns = 0;
 };
 
 // Not for hooks. Returns false if no thread could be started.
@@ -45,6 +49,11 @@ void send_name(std::uint32_t id, const FrameName& name);
 
 // From anywhere: the runtime has collected, so its heap's size is worth recording.
 void measure_heap_soon();
+
+// From anywhere: the guard wants a collection.
+void call_attendant();
+// Returns once that is over, or has taken too long.
+void wait_for_relief();
 
 // As the runtime shuts down: keeps the promises that are open, and makes no more calls into it.
 void dismiss_attendant();

@@ -37,6 +37,10 @@ struct Runtime {
   void (*poll)(bool at_step) = [](bool /*at_step*/) {};
   // Brings the counts up to date with what the runtime holds free. Under the sampler's lock.
   void (*refresh)() = [] {};
+  // Arranges for guard::relieve_if_wanted() to be called where the runtime allows a collection.
+  void (*request_relief)();
+  // Sees to that before it returns, if the calling thread's place makes it safe.
+  void (*relieve_here)(bool is_last_resort);
 };
 
 // Null in a native program. A process has one, which is the first that starts in it.

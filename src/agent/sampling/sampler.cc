@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/guard/pressure.h"
+#include "agent/guard/shares.h"
 #include "agent/host/audit.h"
 #include "agent/levels.h"
 #include "agent/runtimes/runtime.h"
@@ -97,11 +99,8 @@ void record_block(const void* block, unsigned size_class, std::uint64_t weight_b
   if (const auto site = capture_site(size_class)) insert_sample(block, *site, weight_bytes);
 }
 
-}  // namespace
-
-void consider_block(const void* block, unsigned size_class, std::size_t size,
-                    wire::ClassCell& cell) {
-  const KeepErrno keep_errno;
+void sample_if_drawn(const void* block, unsigned size_class, std::size_t size,
+                     wire::ClassCell& cell) {
   if (runtime() != nullptr) runtime()->poll(false);
   const wire::Phase phase = g_segment->phase.load(std::memory_order_relaxed);
   if (phase == wire::Phase::kStepping && !g_stepping.load(std::memory_order_relaxed))
@@ -135,6 +134,15 @@ void consider_block(const void* block, unsigned size_class, std::size_t size,
   audit_allocator_if_due(budget.now_ns());
 }
 
+}  // namespace
+
+void consider_block(const void* block, unsigned size_class, std::size_t size,
+                    wire::ClassCell& cell) {
+  const KeepErrno keep_errno;
+  sample_if_drawn(block, size_class, size, cell);
+  if (guard::collects()) guard::feel_pressure(size);
+}
+
 void sample_block(const void* block, unsigned size_class, std::size_t size, std::uint64_t weight) {
   const KeepErrno keep_errno;
   const TryLock lock(g_capture_lock);
@@ -158,6 +166,14 @@ Sample sample_call(Allowance& allowance, float rate, unsigned site_class) {
 Sample sample_mapping() {
   return sample_call(g_allowances[wire::kMappedClass], rate_of(wire::kMappedClass),
                      wire::kMappedClass);
+}
+
+std::span<NativeFrame> walk_patiently(std::span<NativeFrame> frames) {
+  for (int attempt = 0; attempt < 1000; ++attempt) {
+    if (const TryLock lock(g_capture_lock); lock) return frames.first(walk_native_stack(frames));
+    sleep_for(kPatienceNs);
+  }
+  return {};
 }
 
 void begin_stepping() {

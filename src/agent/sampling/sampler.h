@@ -3,8 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "agent/sampling/site_table.h"
+#include "agent/unwind/walker.h"
 #include "wire/segment.h"
 
 namespace ebbline::agent {
@@ -32,6 +34,9 @@ struct Sample {
 // Takes the caller's stack, for about `rate` calls a second.
 Sample sample_call(Allowance& allowance, float rate, unsigned site_class);
 Sample sample_mapping();
+
+// The native stack, for a decision that cannot do without it. Empty if the walker stays busy.
+std::span<NativeFrame> walk_patiently(std::span<NativeFrame> frames);
 
 // Ends the job's set-up and forgives what it has spent, so that the first steps are sampled
 // densely.

@@ -45,7 +45,7 @@ const CachedRule* rule_for(std::uintptr_t return_address, std::uint64_t generati
       .key = key,
       .rule = find_frame_rule(found ? address_of(module.dlfo_eh_frame) : 0, return_address - 1),
       .in_agent = found && address_of(module.dlfo_map_start) == module_of(&rule_for),
- .is_generated = !found};
+      .is_generated = !found};
   return &cached;
 }
 
@@ -140,7 +140,8 @@ bool step_over_generated(Registers& registers) {
                          .stack_end = has_caller ? registers.sp : sp,
                          .is_generated = cached->is_generated};
     }
-    if (cached->rule.kind == FrameRule::Kind::kOutermost || (is_skipped && !has_caller)) return count;
+    if (cached->rule.kind == FrameRule::Kind::kOutermost || (is_skipped && !has_caller))
+      return count;
     if (!has_caller) break;
   }
   frames[count++] = {.address = wire::kTruncatedFrame, .stack_end = 0};

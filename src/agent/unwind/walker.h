@@ -8,8 +8,8 @@
 namespace ebbline::agent {
 
 struct NativeFrame {
-  std::uintptr_t address;    // a return address, or wire::kTruncatedFrame
-  std::uintptr_t stack_end;  // the frame's locals lie below this
+  std::uintptr_t address;     // a return address, or wire::kTruncatedFrame
+  std::uintptr_t stack_end;   // the frame's locals lie below this
   bool is_generated = false;  // it lies in no module
 };
 

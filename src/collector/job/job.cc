@@ -78,7 +78,9 @@ JobResult run_job(const JobOptions& options) {
   CollectorSetup setup{.recording_path = options.recording_path,
                        .executable = find_program(options.command.at(0)),
                        .run = {},
-                       .counter_finder = &counter_finder};
+                       .counter_finder = &counter_finder,
+                       .alarm_signal = options.guard.signal};
+  setup.run.guard = options.guard.text;
   setup.run.command = fmt::format("{}", fmt::join(options.command, " "));
   setup.run.unix_time = std::time(nullptr);
   setup.run.step_regex = options.step_regex;
@@ -89,6 +91,7 @@ JobResult run_job(const JobOptions& options) {
 
   Streams streams = options.read_output ? tap_streams() : Streams();
   CollectorProcess collector(setup, std::move(streams.taps));
+  const std::string channel = share_guard(options.guard.settings, collector.channel());
   Relay relay(std::move(streams.channels));
   if (options.before_start) options.before_start();
   int status = 0;
@@ -97,7 +100,7 @@ JobResult run_job(const JobOptions& options) {
     const int job = spawn(options.command, [&] {
       if (streams.replacements[0]) dup2(streams.replacements[0].get(), STDOUT_FILENO);
       if (streams.replacements[1]) dup2(streams.replacements[1].get(), STDERR_FILENO);
-      export_agent(agent, collector.channel(), streams.reads_standard_output);
+      export_agent(agent, channel, streams.reads_standard_output);
       signals.restore_in_child();
     });
     recording.keep();

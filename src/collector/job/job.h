@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "collector/job/guard.h"
+
 namespace ebbline::collector {
 
 struct JobOptions {
@@ -15,6 +17,7 @@ struct JobOptions {
   bool read_output = true;
   bool allows_probes = true;
   std::vector<std::string> ignored;
+  GuardOptions guard;
   std::function<void()> before_start;  // called once nothing more can be refused
 };
 

@@ -38,7 +38,8 @@ Pages::Pages(int pid, bool is_forked)
       schedule_(open_to_read(folder_ + "schedstat")) {}
 
 void Pages::follow_thread(int thread) {
-  if (std::exchange(thread_, thread) != thread) schedule_ = open_to_read(fmt::format("{}task/{}/schedstat", folder_, thread));
+  if (std::exchange(thread_, thread) != thread)
+    schedule_ = open_to_read(fmt::format("{}task/{}/schedstat", folder_, thread));
 }
 
 void Pages::read(model::Microseconds age, std::size_t processes, const Gauges& gauges,
@@ -60,7 +61,8 @@ void Pages::read(model::Microseconds age, std::size_t processes, const Gauges& g
   }
 
   // The mappings are read only when unexplained memory reaches a new mark.
-  const std::int64_t unexplained = resident - of_files - live_on_host(gauges) - gauges[model::kRuntimeMappedGauge];
+  const std::int64_t unexplained =
+      resident - of_files - live_on_host(gauges) - gauges[model::kRuntimeMappedGauge];
   if (!unexplained_mark_) unexplained_mark_ = unexplained + (16 * kMiB);
   if (unexplained < *unexplained_mark_) return;
   regions_pace_.run(age, [&] {

@@ -44,9 +44,12 @@ std::string normal(const std::filesystem::path& path) { return path.lexically_no
 
 // A class file names its source only within its package, so the usual layouts are tried.
 void find_source(int pid, model::Frame& frame) {
-  if (frame.installed || frame.file.empty() || frame.file.starts_with('/') || frame.file.starts_with('<')) return;
+  if (frame.installed || frame.file.empty() || frame.file.starts_with('/') ||
+      frame.file.starts_with('<'))
+    return;
   const std::filesystem::path folder = read_link(fmt::format("/proc/{}/cwd", pid));
-  for (const char* root : {".", "src/main/java", "src/main/kotlin", "src/main/scala", "src/test/java", "src"}) {
+  for (const char* root :
+       {".", "src/main/java", "src/main/kotlin", "src/main/scala", "src/test/java", "src"}) {
     const std::string path = normal(folder / root / frame.file);
     if (access(path.c_str(), F_OK) != 0) continue;
     frame.file = path;

@@ -62,7 +62,8 @@ struct Array3dShape {
   unsigned flags;
 };
 
-// What we ask the driver. None of these allocates, synchronises or touches a stream's work.
+// What we ask the driver. None of these allocates or synchronises, and only the guard frees or
+// trims.
 #define EBBLINE_CUDA_QUERIES(X)                           \
   X(cuCtxGetCurrent, Handle*)                             \
   X(cuCtxGetDevice, Ordinal*)                             \
@@ -73,6 +74,8 @@ struct Array3dShape {
   X(cuDevicePrimaryCtxGetState, Ordinal, unsigned*, int*) \
   X(cuDeviceGetGraphMemAttribute, Ordinal, int, void*)    \
   X(cuMemGetInfo_v2, std::size_t*, std::size_t*)          \
+  X(cuMemFreeAsync, Pointer, Handle)                      \
+  X(cuMemPoolTrimTo, Handle, std::size_t)                 \
   X(cuMemPoolGetAttribute, Handle, int, void*)            \
   X(cuPointerGetAttribute, void*, int, Pointer)           \
   X(cuStreamIsCapturing, Handle, int*)                    \

@@ -6,6 +6,7 @@
 
 #include "agent/devices/cuda/polling.h"
 #include "agent/devices/ledger.h"
+#include "agent/guard/gate.h"
 #include "agent/support.h"
 
 namespace ebbline::agent::cuda {
@@ -32,12 +33,29 @@ Result book(Result result, Account account, Size size, Handle context, MakeKey k
     charge(key(), {.size = signed_size(size),
                    .tally = wire::used_class(account),
                    .scope = address_of(context),
-                   .shares = 1});
+                   .shares = 1,
+                   .is_from_driver = true});
   }
   return result;
 }
 
 bool is_of_interest(Result result) { return result == kSuccess || result == kOutOfMemory; }
+
+// The current context's device may not be the one that is asked for.
+std::optional<std::int64_t> really_free(Account account) {
+  Size free = 0;
+  Size total = 0;
+  if (is_any_capturing() || info_of(account).device.index != current_device()) return std::nullopt;
+  return g_driver.cuMemGetInfo_v2(&free, &total) == kSuccess ? std::optional(signed_size(free))
+                                                             : std::nullopt;
+}
+
+constexpr guard::Driver kForGuard{.free_bytes = really_free, .trim = trim_pools};
+
+guard::Gate gate_for(Use use, Size size) {
+  return {guard::g_board != nullptr ? account_on(current_device(), use) : kNoAccount,
+          signed_size(size), kForGuard};
+}
 
 Result book_device(Result result, Use use, const Pointer* block, Size size) {
   if (!is_of_interest(result)) return result;
@@ -51,19 +69,40 @@ Result book_pinned(Result result, void* const* block, Size size) {
               [&] { return key_of(kAddresses, address_of(*block)); });
 }
 
+// Only the per-thread stream can be captured under the null name, and asking about the legacy
+// stream is illegal during a capture.
+bool is_captured(Handle stream) {
+  auto* const per_thread = reinterpret_cast<Handle>(2);
+  int status = 0;
+  if (is_any_capturing())
+    g_driver.cuStreamIsCapturing(stream != nullptr ? stream : per_thread, &status);
+  return status != 0;
+}
+
+// What the device's async pools lack for this request, by their last figures.
+Size shortfall(Size size) {
+  const Account pool =
+      guard::limits_devices() ? account_on(current_device(), Use::kAsync) : kNoAccount;
+  if (pool == kNoAccount) return size;
+  const std::int64_t idle = g_segment->tally(wire::reserved_class(pool)).bytes.load() -
+                            g_segment->tally(wire::used_class(pool)).bytes.load();
+  return size - std::clamp<std::int64_t>(idle, 0, signed_size(size));
+}
+
 // A captured allocation belongs to its graph, and takes no memory until that is launched.
-Result book_async(Result result, const Pointer* block, Size size, Handle stream) {
+template <typename Call>
+Result take_async(const Pointer* block, Size size, Handle stream, Call call) {
+  if (is_captured(stream)) return call();
+  guard::Gate gate = gate_for(Use::kAsync, shortfall(size));
+  const Result result = gate.pass(kOutOfMemory, call);
   if (result == kOutOfMemory) return book_device(result, Use::kAsync, block, size);
   if (result != kSuccess || size == 0) return result;
-  if (is_any_capturing()) {
-    // Only the per-thread stream can be captured under the null name, and asking about the legacy
-    // stream is illegal during a capture.
-    auto* const per_thread = reinterpret_cast<Handle>(2);
-    int status = 0;
-    g_driver.cuStreamIsCapturing(stream != nullptr ? stream : per_thread, &status);
-    if (status != 0) return result;
-  }
   const Account account = account_of_async_block(*block, signed_size(size));
+  if (gate.has_overrun()) {
+    g_driver.cuMemFreeAsync(*block, stream);
+    trim_pools();
+    return book_device(kOutOfMemory, Use::kAsync, block, size);
+  }
   charge(key_of(kAddresses, *block),
          {.size = signed_size(size), .tally = wire::used_class(account)});
   return result;
@@ -93,7 +132,11 @@ Size array_size(Array3dShape shape, unsigned levels) {
   return elements * shape.channels * channel;
 }
 
-Result book_array(Result result, const Handle* array, const Array3dShape& shape, unsigned levels) {
+template <typename Call>
+Result take_array(const Handle* array, const Array3dShape& shape, unsigned levels, Call call) {
+  guard::Gate gate = gate_for(Use::kDirect, array_size(shape, levels));
+  const Result result = gate.pass(kOutOfMemory, call);
+  if (!is_of_interest(result)) return result;
   return book(result, account_on(current_device(), Use::kDirect), array_size(shape, levels),
               current_context(), [&] { return key_of(kArrays, address_of(*array)); });
 }
@@ -120,22 +163,42 @@ void end_primary_context(Ordinal device) {
 }  // namespace
 
 Result allocate(Result (*next)(Pointer*, Size), Pointer* block, Size size) {
-  return book_device(next(block, size), Use::kDirect, block, size);
+  guard::Gate gate = gate_for(Use::kDirect, size);
+  return book_device(gate.pass(kOutOfMemory, [&] { return next(block, size); }), Use::kDirect,
+                     block, size);
 }
 
 Result allocate_pitched(Result (*next)(Pointer*, Size*, Size, Size, unsigned), Pointer* block,
                         Size* pitch, Size width, Size height, unsigned element) {
-  const Result result = next(block, pitch, width, height, element);
+  constexpr Size kUsualPitch = 512;
+  guard::Gate gate =
+      gate_for(Use::kDirect, (width + kUsualPitch - 1) / kUsualPitch * kUsualPitch * height);
+  const Result result =
+      gate.pass(kOutOfMemory, [&] { return next(block, pitch, width, height, element); });
   return book_device(result, Use::kDirect, block, (result == kSuccess ? *pitch : width) * height);
 }
 
 Result allocate_managed(Result (*next)(Pointer*, Size, unsigned), Pointer* block, Size size,
                         unsigned flags) {
-  return book_device(next(block, size, flags), Use::kManaged, block, size);
+  guard::Gate gate = gate_for(Use::kManaged, size);
+  return book_device(gate.pass(kOutOfMemory, [&] { return next(block, size, flags); }),
+                     Use::kManaged, block, size);
 }
 
 Result free_memory(Result (*next)(Pointer), Pointer block) {
   return book_release(key_of(kAddresses, block), [&] { return next(block); });
+}
+
+// cuDeviceTotalMem stays true, since cubecl refuses any tensor over a quarter of it.
+Result tell_free_memory(Result (*next)(Size*, Size*), Size* free, Size* total) {
+  const Result result = next(free, total);
+  if (result != kSuccess || !guard::limits_devices() || free == nullptr) return result;
+  if (const auto allowed =
+          guard::allowed_on(account_on(current_device(), Use::kDirect), signed_size(*free))) {
+    *free = allowed->free;
+    if (total != nullptr) *total = std::min<Size>(*total, allowed->total);
+  }
+  return result;
 }
 
 Result allocate_pinned(Result (*next)(void**, Size), void** block, Size size) {
@@ -158,12 +221,12 @@ Result free_pinned(Result (*next)(void*), void* block) {
 
 Result allocate_async(Result (*next)(Pointer*, Size, Handle), Pointer* block, Size size,
                       Handle stream) {
-  return book_async(next(block, size, stream), block, size, stream);
+  return take_async(block, size, stream, [&] { return next(block, size, stream); });
 }
 
 Result allocate_from_pool(Result (*next)(Pointer*, Size, Handle, Handle), Pointer* block, Size size,
                           Handle pool, Handle stream) {
-  return book_async(next(block, size, pool, stream), block, size, stream);
+  return take_async(block, size, stream, [&] { return next(block, size, pool, stream); });
 }
 
 Result free_async(Result (*next)(Pointer, Handle), Pointer block, Handle stream) {
@@ -185,12 +248,17 @@ Result destroy_pool(Result (*next)(Handle), Handle pool) {
 Result create_physical(Result (*next)(Physical*, Size, const AllocationProperties*, Flags),
                        Physical* handle, Size size, const AllocationProperties* properties,
                        Flags flags) {
-  const Result result = next(handle, size, properties, flags);
+  const auto account = [&] {
+    return properties->location_type == kLocationDevice
+               ? account_on(properties->location_id, Use::kDirect)
+               : pinned_account();
+  };
+  guard::Gate gate(guard::g_board != nullptr && properties != nullptr ? account() : kNoAccount,
+                   signed_size(size), kForGuard);
+  const Result result =
+      gate.pass(kOutOfMemory, [&] { return next(handle, size, properties, flags); });
   if (!is_of_interest(result)) return result;
-  const Account account = properties->location_type == kLocationDevice
-                              ? account_on(properties->location_id, Use::kDirect)
-                              : pinned_account();
-  return book(result, account, size, nullptr, [&] { return key_of(kPhysical, *handle); });
+  return book(result, account(), size, nullptr, [&] { return key_of(kPhysical, *handle); });
 }
 
 Result retain_physical(Result (*next)(Physical*, void*), Physical* handle, void* address) {
@@ -230,26 +298,25 @@ Result map_physical(Result (*next)(Pointer, Size, Size, Physical, Flags), Pointe
 
 Result create_array(Result (*next)(Handle*, const ArrayShape*), Handle* array,
                     const ArrayShape* shape) {
-  const Result result = next(array, shape);
-  if (!is_of_interest(result)) return result;
-  return book_array(result, array,
+  if (shape == nullptr) return next(array, shape);
+  return take_array(array,
                     {.width = shape->width,
                      .height = shape->height,
                      .format = shape->format,
                      .channels = shape->channels},
-                    1);
+                    1, [&] { return next(array, shape); });
 }
 
 Result create_array_3d(Result (*next)(Handle*, const Array3dShape*), Handle* array,
                        const Array3dShape* shape) {
-  const Result result = next(array, shape);
-  return is_of_interest(result) ? book_array(result, array, *shape, 1) : result;
+  const auto create = [&] { return next(array, shape); };
+  return shape != nullptr ? take_array(array, *shape, 1, create) : create();
 }
 
 Result create_mipmapped_array(Result (*next)(Handle*, const Array3dShape*, unsigned), Handle* array,
                               const Array3dShape* shape, unsigned levels) {
-  const Result result = next(array, shape, levels);
-  return is_of_interest(result) ? book_array(result, array, *shape, levels) : result;
+  const auto create = [&] { return next(array, shape, levels); };
+  return shape != nullptr ? take_array(array, *shape, levels, create) : create();
 }
 
 Result destroy_array(Result (*next)(Handle), Handle array) {

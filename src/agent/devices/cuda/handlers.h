@@ -15,6 +15,7 @@ Handler<Pointer*, Size> allocate;
 Handler<Pointer*, Size*, Size, Size, unsigned> allocate_pitched;
 Handler<Pointer*, Size, unsigned> allocate_managed;
 Handler<Pointer> free_memory;
+Handler<Size*, Size*> tell_free_memory;
 
 Handler<void**, Size> allocate_pinned;
 Handler<void**, Size, unsigned> allocate_pinned_with_flags;
@@ -59,6 +60,7 @@ Handler<const char*, void**, int, Flags, int*> get_address_and_status;
   X(cuMemAlloc_v2, allocate, 3020)                                   \
   X(cuMemAllocPitch_v2, allocate_pitched, 3020)                      \
   X(cuMemFree_v2, free_memory, 3020)                                 \
+  X(cuMemGetInfo_v2, tell_free_memory, 3020)                         \
   X(cuMemAllocManaged, allocate_managed, 6000)                       \
   X(cuMemAllocHost_v2, allocate_pinned, 3020)                        \
   X(cuMemHostAlloc, allocate_pinned_with_flags, 2020)                \

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "agent/devices/ledger.h"
+#include "agent/guard/shares.h"
 #include "agent/interpose/hook.h"
 #include "wire/clock.h"
 
@@ -40,7 +41,10 @@ struct Polled {
 
   void set(unsigned tally, std::uint64_t total) {
     const auto now = static_cast<std::int64_t>(total);
-    add_to_tally(tally, now - bytes.exchange(now));
+    const std::int64_t change = now - bytes.exchange(now);
+    add_to_tally(tally, change);
+    if (tally == wire::reserved_class(wire::account_of(tally)))
+      guard::count(wire::account_of(tally), change);
   }
 };
 
@@ -126,6 +130,16 @@ Account account_of_async_block(Pointer block, std::int64_t size) {
 
 void poll_pool(Handle pool) {
   if (Pool* known = find_pool(pool)) poll(*known, When::kNow);
+}
+
+void trim_pools() {
+  const TryLock lock(g_state.pools_lock);
+  if (!lock || is_any_capturing()) return;
+  for (Pool& pool : g_state.pools) {
+    if (!pool.account.is_open()) continue;
+    g_driver.cuMemPoolTrimTo(pool.handle.load(), 0);
+    poll(pool, When::kNow);
+  }
 }
 
 void forget_pool(Handle pool) {

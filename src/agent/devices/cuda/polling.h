@@ -11,6 +11,8 @@ namespace ebbline::agent::cuda {
 // Finds the account of a block that an async pool has just handed out, and polls that pool.
 Account account_of_async_block(Pointer block, std::int64_t size);
 void poll_pool(Handle pool);
+// Gives back what the async pools keep idle.
+void trim_pools();
 // Call before the pool is destroyed.
 void forget_pool(Handle pool);
 

@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 
+#include "agent/guard/gate.h"
 #include "agent/session.h"
 
 namespace ebbline::agent::vulkan {
@@ -67,6 +68,9 @@ struct InstanceState {
   PFN_vkEnumeratePhysicalDevices enumerate;
   PFN_vkGetPhysicalDeviceProperties properties;
   PFN_vkGetPhysicalDeviceMemoryProperties memory_properties;
+  // The core function's, and the extension's.
+  std::array<PFN_vkGetPhysicalDeviceMemoryProperties2, 2> memory_properties2;
+  PFN_vkGetPhysicalDeviceProperties2 properties2;  // null unless the instance may use it
 };
 
 struct NamedHook {
@@ -112,6 +116,12 @@ VkResult create_instance(const VkInstanceCreateInfo* info, const VkAllocationCal
   find_function(state->enumerate, find, *instance, "vkEnumeratePhysicalDevices");
   find_function(state->properties, find, *instance, "vkGetPhysicalDeviceProperties");
   find_function(state->memory_properties, find, *instance, "vkGetPhysicalDeviceMemoryProperties");
+  find_function(state->memory_properties2[0], find, *instance,
+                "vkGetPhysicalDeviceMemoryProperties2");
+  find_function(state->memory_properties2[1], find, *instance,
+                "vkGetPhysicalDeviceMemoryProperties2KHR");
+  if (info->pApplicationInfo != nullptr && info->pApplicationInfo->apiVersion >= VK_API_VERSION_1_1)
+    find_function(state->properties2, find, *instance, "vkGetPhysicalDeviceProperties2");
   Registry<InstanceState>::publish(*state, *instance);
   return result;
 }
@@ -123,7 +133,8 @@ void destroy_instance(VkInstance instance, const VkAllocationCallbacks* allocato
   destroy(instance, allocator);
 }
 
-void describe(const InstanceState& instance, VkPhysicalDevice physical, DeviceState& state) {
+wire::Device describe(const InstanceState& instance, VkPhysicalDevice physical,
+                      VkPhysicalDeviceMemoryProperties& memory) {
   std::array<VkPhysicalDevice, 64> all{};
   std::uint32_t count = 0;
   instance.enumerate(instance.instance, &count, nullptr);
@@ -131,18 +142,46 @@ void describe(const InstanceState& instance, VkPhysicalDevice physical, DeviceSt
   instance.enumerate(instance.instance, &count, all.data());
   VkPhysicalDeviceProperties properties{};
   instance.properties(physical, &properties);
-  instance.memory_properties(physical, &state.memory);
+  instance.memory_properties(physical, &memory);
 
-  wire::Device& device = state.device;
-  device.memory = wire::Memory::kVulkan;
+  wire::Device device{.memory = wire::Memory::kVulkan};
+  if (instance.properties2 != nullptr && properties.apiVersion >= VK_API_VERSION_1_1) {
+    VkPhysicalDeviceIDProperties ids{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES};
+    VkPhysicalDeviceProperties2 all_properties{
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &ids};
+    instance.properties2(physical, &all_properties);
+    std::ranges::copy(ids.deviceUUID, device.uuid.begin());
+  }
   device.index = static_cast<std::uint8_t>(std::ranges::find(all, physical) - all.begin());
   device.in_host_ram = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU ||
                        properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
   copy_text(device.name, properties.deviceName);
-  for (const VkMemoryHeap& heap :
-       std::span(state.memory.memoryHeaps, state.memory.memoryHeapCount)) {
+  for (const VkMemoryHeap& heap : std::span(memory.memoryHeaps, memory.memoryHeapCount)) {
     if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0)
       device.capacity += static_cast<std::int64_t>(heap.size);
+  }
+  return device;
+}
+
+// The heaps keep their sizes, from which allocators choose their block sizes.
+template <std::size_t kForm>
+void describe_memory(VkPhysicalDevice physical, VkPhysicalDeviceMemoryProperties2* answer) {
+  const InstanceState& instance = g_instances.find(physical);
+  instance.memory_properties2[kForm](physical, answer);
+  auto* link = static_cast<VkBaseOutStructure*>(answer->pNext);
+  while (link != nullptr &&
+         link->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT)
+    link = link->pNext;
+  if (link == nullptr || !watching()) return;
+  auto& budget = *reinterpret_cast<VkPhysicalDeviceMemoryBudgetPropertiesEXT*>(link);
+  VkPhysicalDeviceMemoryProperties memory{};
+  const Account account =
+      open_account(describe(instance, physical, memory), wire::Role::kPool, kPoolName);
+  const auto allowed = guard::allowed_on(account, std::nullopt);
+  for (std::uint32_t heap = 0; allowed && heap < memory.memoryHeapCount; ++heap) {
+    if ((memory.memoryHeaps[heap].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0)
+      budget.heapBudget[heap] =
+          std::min(budget.heapBudget[heap], budget.heapUsage[heap] + allowed->free);
   }
 }
 
@@ -166,7 +205,7 @@ VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info
     state->next[index] = find(*device, g_hooks[index].name);
   find_function(state->buffer_requirements, find, *device, "vkGetBufferMemoryRequirements");
   find_function(state->image_requirements, find, *device, "vkGetImageMemoryRequirements");
-  describe(instance, physical, *state);
+  state->device = describe(instance, physical, state->memory);
   Registry<DeviceState>::publish(*state, *device);
   return result;
 }
@@ -199,7 +238,11 @@ PFN_vkVoidFunction find_instance_function(VkInstance instance, const char* name)
   if (wanted == "vkCreateInstance") return ours(create_instance);
   if (wanted == "vkDestroyInstance") return ours(destroy_instance);
   if (wanted == "vkCreateDevice") return ours(create_device);
-  return instance != nullptr ? g_instances.find(instance).find_next(instance, name) : nullptr;
+  const PFN_vkVoidFunction below =
+      instance != nullptr ? g_instances.find(instance).find_next(instance, name) : nullptr;
+  if (below == nullptr || !guard::limits_devices()) return below;
+  if (wanted == "vkGetPhysicalDeviceMemoryProperties2") return ours(describe_memory<0>);
+  return wanted == "vkGetPhysicalDeviceMemoryProperties2KHR" ? ours(describe_memory<1>) : below;
 }
 
 }  // namespace

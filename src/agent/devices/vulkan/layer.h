@@ -12,6 +12,7 @@
 
 namespace ebbline::agent::vulkan {
 
+inline constexpr const char* kPoolName = "Vulkan memory";
 inline constexpr std::size_t kMostHooks = 64;
 inline constexpr std::size_t kMostObjectKinds = 16;
 

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "agent/devices/vulkan/layer.h"
+#include "agent/guard/gate.h"
 #include "agent/session.h"
 
 namespace ebbline::agent::vulkan {
@@ -30,25 +31,31 @@ Account pool_of(DeviceState& state, std::uint32_t type) {
   const bool is_local =
       (state.memory.memoryHeaps[heap].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0;
   return state.pools[static_cast<std::size_t>(is_local)].get([&] {
-    return open_account(is_local ? state.device : kPinned, wire::Role::kPool, "Vulkan memory");
+    return open_account(is_local ? state.device : kPinned, wire::Role::kPool, kPoolName);
   });
 }
 
 VkResult allocate_memory(VkDevice device, const VkMemoryAllocateInfo* info,
                          const VkAllocationCallbacks* allocator, VkDeviceMemory* memory) {
   DeviceState& state = state_of(device);
-  const VkResult result = next<allocate_memory>(state)(device, info, allocator, memory);
+  const auto allocate = [&] {
+    return next<allocate_memory>(state)(device, info, allocator, memory);
+  };
   // Imported memory is on its owner's books.
   if (!watching() ||
       chain_has(info->pNext, {VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR,
                               VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT})) {
-    return result;
+    return allocate();
   }
   const Account pool = pool_of(state, info->memoryTypeIndex);
   const auto size = static_cast<std::int64_t>(info->allocationSize);
+  guard::Gate gate(pool, size);
+  const VkResult result = gate.pass(VK_ERROR_OUT_OF_DEVICE_MEMORY, allocate);
   if (result == VK_SUCCESS) {
-    charge(memory_key(state, *memory),
-           {.size = size, .tally = wire::reserved_class(pool), .scope = scope_of(state)});
+    charge(memory_key(state, *memory), {.size = size,
+                                        .tally = wire::reserved_class(pool),
+                                        .scope = scope_of(state),
+                                        .is_from_driver = true});
   } else if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY) {
     report_failure(pool, size);
   }
@@ -58,11 +65,12 @@ VkResult allocate_memory(VkDevice device, const VkMemoryAllocateInfo* info,
 void free_memory(VkDevice device, VkDeviceMemory memory, const VkAllocationCallbacks* allocator) {
   const DeviceState& state = state_of(device);
   const Key key = memory_key(state, memory);
-  if (const Holding* holding = watching() ? find_holding(key) : nullptr) {
-    if (holding->shares > 0) release_children(key);
-    release(key);
-  }
+  const Holding* holding = watching() ? find_holding(key) : nullptr;
+  if (holding != nullptr && holding->shares > 0) release_children(key);
+  std::optional<PendingRelease> pending;
+  if (holding != nullptr) pending.emplace(key);
   next<free_memory>(state)(device, memory, allocator);
+  if (pending) pending->finish(true);
 }
 
 // Resources may overlap, so together they are charged no more than their memory's size.

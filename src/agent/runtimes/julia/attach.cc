@@ -5,6 +5,8 @@
 #include <span>
 #include <utility>
 
+#include "agent/guard/callers.h"
+#include "agent/guard/pressure.h"
 #include "agent/output.h"
 #include "agent/runtimes/attendant.h"
 #include "agent/session.h"
@@ -17,6 +19,7 @@ namespace {
 constexpr int kOldestMinor = 10;
 constexpr int kNewestMinor = 12;
 constexpr int kFullCollection = 1;
+constexpr int kYoungCollection = 2;
 // A full collection marks at least this many bytes a second.
 constexpr std::int64_t kMarkingSpeed = 500 << 20;
 constexpr std::int64_t kLongestWaitForFinalizers = 3 * wire::kSecond;
@@ -41,6 +44,11 @@ struct {
   void (*enable_finalizers)(void* task, int on);
   std::int8_t (*enter_safe)();
   void (*leave_safe)(std::int8_t state);
+  std::int8_t (*enter_unsafe)();
+  void (*leave_unsafe)(std::int8_t state);
+  void* (*this_task)();
+  std::int8_t (*is_in_finalizer)();
+  void (*total_bytes)(std::int64_t* bytes);
   std::int64_t (*live_bytes)();
   void (*on_collection_start)(CollectionCallback, int enable);
   void (*on_collection_end)(CollectionCallback, int enable);
@@ -49,6 +57,7 @@ struct {
 } g_api;
 
 std::atomic<std::int64_t> g_collections;
+std::atomic<std::int64_t> g_total_at_collection;
 bool g_is_adopted;
 
 bool find_api() {
@@ -59,6 +68,11 @@ bool find_api() {
          look_up(RTLD_DEFAULT, "jl_gc_enable_finalizers", g_api.enable_finalizers) &&
          look_up(RTLD_DEFAULT, "jl_gc_safe_enter", g_api.enter_safe) &&
          look_up(RTLD_DEFAULT, "jl_gc_safe_leave", g_api.leave_safe) &&
+         look_up(RTLD_DEFAULT, "jl_gc_unsafe_enter", g_api.enter_unsafe) &&
+         look_up(RTLD_DEFAULT, "jl_gc_unsafe_leave", g_api.leave_unsafe) &&
+         look_up(RTLD_DEFAULT, "jl_get_pgcstack", g_api.this_task) &&
+         look_up(RTLD_DEFAULT, "jl_gc_is_in_finalizer", g_api.is_in_finalizer) &&
+         look_up(RTLD_DEFAULT, "jl_gc_get_total_bytes", g_api.total_bytes) &&
          look_up(RTLD_DEFAULT, "jl_gc_live_bytes", g_api.live_bytes) &&
          look_up(RTLD_DEFAULT, "jl_gc_set_cb_pre_gc", g_api.on_collection_start) &&
          look_up(RTLD_DEFAULT, "jl_gc_set_cb_post_gc", g_api.on_collection_end) &&
@@ -105,7 +119,7 @@ void name(const ManagedFrame& frame, std::uint32_t id) {
 
 // The finalizers are left to the job's own threads, which run them when they next release a lock.
 // A program with one thread never expects one to run beside it.
-Collection collect(std::int64_t patience_ns) {
+Collection collect(bool in_full, std::int64_t patience_ns) {
   if (g_api.is_precompiling() != 0) return {.outcome = wire::ProbeOutcome::kCollectorOff};
   if (g_api.live_bytes() / (kMarkingSpeed / 1000) * wire::kMillisecond >= patience_ns)
     return {.outcome = wire::ProbeOutcome::kTooSlow};
@@ -117,7 +131,7 @@ Collection collect(std::int64_t patience_ns) {
   }
   const std::int64_t start = wire::now_ns();
   const std::int64_t earlier = g_collections.load();
-  g_api.collect(kFullCollection);
+  g_api.collect(in_full ? kFullCollection : kYoungCollection);
   g_api.enter_safe();
   Collection result{.pause_ns = wire::now_ns() - start};
   if (g_collections.load() == earlier) result.outcome = wire::ProbeOutcome::kCollectorOff;
@@ -130,31 +144,69 @@ Collection collect(std::int64_t patience_ns) {
   return result;
 }
 
+std::int64_t fresh_bytes() {
+  std::int64_t total = 0;
+  g_api.total_bytes(&total);
+  return total - g_total_at_collection.load();
+}
+
+std::int64_t collect_on_this_thread(wire::Relief relief) {
+  if (relief > wire::Relief::kFull) return -1;
+  const std::int64_t start = wire::now_ns();
+  const std::int64_t earlier = g_collections.load();
+  const std::int8_t state = g_api.enter_unsafe();
+  g_api.collect(relief == wire::Relief::kFull ? kFullCollection : kYoungCollection);
+  g_api.leave_unsafe(state);
+  return g_collections.load() != earlier ? wire::now_ns() - start : -1;
+}
+
+// Any ccall may call back into Julia and collect, so it is safe where no C code lies in between.
+void relieve_here(bool /*is_last_resort*/) {
+  if (g_api.this_task() == nullptr || g_api.is_in_finalizer() != 0 || g_api.is_precompiling() != 0)
+    return;
+  const guard::Caller caller = guard::direct_caller();
+  if (caller.is_generated || caller.library.ends_with("/sys.so") ||
+      caller.library.find("/compiled/v1.") != std::string_view::npos)
+    guard::relieve_if_wanted(collect_on_this_thread, fresh_bytes());
+}
+
 // The world is stopped, so the heap's size is that of what survived.
 void after_collection(int /*full*/) {
   collection_ended();
   g_collections.fetch_add(1);
+  g_total_at_collection.fetch_add(fresh_bytes());
   if (watching()) g_segment->runtime_live.store(g_api.live_bytes());
 }
 
 // Julia buffers its standard output by blocks where that is a file.
-void* open_stream(void* (*next)(void*, long, int, int), void* stream, long descriptor, int is_file, int is_owned) {
+void* open_stream(void* (*next)(void*, long, int, int), void* stream, long descriptor, int is_file,
+                  int is_owned) {
   constexpr int kByLine = 1001;
   void* opened = next(stream, descriptor, is_file, is_owned);
   const KeepErrno keep_errno;
-  if (opened != nullptr && g_api.set_buffering != nullptr && is_read_for_steps(static_cast<int>(descriptor)))
+  if (opened != nullptr && g_api.set_buffering != nullptr &&
+      is_read_for_steps(static_cast<int>(descriptor)))
     g_api.set_buffering(opened, kByLine);
   return opened;
 }
 
 constexpr std::array kHooks = {EBBLINE_LIST_HOOK(ios_fd, open_stream)};
-constexpr Runtime kJulia{.walk = walk};
-constexpr Duties kDuties{.name = name, .collect = collect};
+constexpr Runtime kJulia{
+    .walk = walk, .request_relief = call_attendant, .relieve_here = relieve_here};
+constexpr Duties kDuties{.name = name,
+                         .collect = collect,
+                         .fresh_bytes = fresh_bytes,
+                         .grace_ns = 100 * wire::kMillisecond};
 
 }  // namespace
 
-constinit const Family kFamily{.prefix = "ios_fd", .hooks = kHooks, .library = "libjulia-internal.so",
- .prepare = [](void* target) { look_up(open_module_of(target), "ios_bufmode", g_api.set_buffering); }, .result_if_absent = 0};
+constinit const Family kFamily{
+    .prefix = "ios_fd",
+    .hooks = kHooks,
+    .library = "libjulia-internal.so",
+    .prepare =
+        [](void* target) { look_up(open_module_of(target), "ios_bufmode", g_api.set_buffering); },
+    .result_if_absent = 0};
 
 void attach() {
   const char* (*version)() = nullptr;

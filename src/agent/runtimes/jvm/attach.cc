@@ -21,7 +21,8 @@ jobject g_system_group;
 std::atomic<std::int64_t> g_collections;
 
 // AsyncGetCallTrace cannot make a method's id, and gives none for a method that lacks one.
-void JNICALL make_method_ids(jvmtiEnv* /*tools*/, JNIEnv* /*jni*/, jthread /*thread*/, jclass type) {
+void JNICALL make_method_ids(jvmtiEnv* /*tools*/, JNIEnv* /*jni*/, jthread /*thread*/,
+                             jclass type) {
   Answer<jmethodID> methods;
   g_tools->GetClassMethods(type, &methods.count, &methods.data);
 }
@@ -56,9 +57,11 @@ void wait_for_references(JNIEnv* jni) {
   }
 }
 
-Collection collect(std::int64_t patience_ns) {
-  JNIEnv* jni = this_thread();
-  if (jni == nullptr || !heap_fits_in(patience_ns)) return {.outcome = wire::ProbeOutcome::kTooSlow};
+// JVMTI has no young collection.
+Collection collect(bool in_full, std::int64_t patience_ns) {
+  JNIEnv* jni = in_full ? this_thread() : nullptr;
+  if (jni == nullptr || !heap_fits_in(patience_ns))
+    return {.outcome = wire::ProbeOutcome::kTooSlow};
   const std::int64_t start = wire::now_ns();
   const std::int64_t earlier = g_collections.load();
   g_tools->ForceGarbageCollection();
@@ -74,7 +77,13 @@ void search(std::int64_t patience_ns) {
   if (jni != nullptr && heap_fits_in(2 * patience_ns)) send_holders(jni, patience_ns);
 }
 
-constexpr Runtime kJvm{.walk = walk_frames};
+// A thread that calls a driver has left Java, and so holds no collection up.
+void relieve_here(bool is_last_resort) {
+  if (is_last_resort) wait_for_relief();
+}
+
+constexpr Runtime kJvm{
+    .walk = walk_frames, .request_relief = call_attendant, .relieve_here = relieve_here};
 constexpr Duties kDuties{
     .name = name_frame, .collect = collect, .search = search, .heap_bytes = heap_bytes};
 

@@ -9,7 +9,9 @@
 namespace ebbline::agent::jvm {
 namespace {
 
-bool may_be_address(std::uintptr_t value) { return value % 8 == 0 && value > (1 << 20) && value >> 48 == 0; }
+bool may_be_address(std::uintptr_t value) {
+  return value % 8 == 0 && value > (1 << 20) && value >> 48 == 0;
+}
 
 }  // namespace
 
@@ -23,15 +25,17 @@ HeapGraph::HeapGraph(JNIEnv* jni, std::int64_t deadline_ns) : deadline_ns_(deadl
   jvmtiCapabilities wanted{};
   wanted.can_tag_objects = 1;
   jvmtiHeapCallbacks calls{};
-  calls.heap_reference_callback = [](jvmtiHeapReferenceKind kind, const jvmtiHeapReferenceInfo* info,
-                                     jlong type, jlong /*referrer_type*/, jlong bytes, jlong* tag,
+  calls.heap_reference_callback = [](jvmtiHeapReferenceKind kind,
+                                     const jvmtiHeapReferenceInfo* info, jlong type,
+                                     jlong /*referrer_type*/, jlong bytes, jlong* tag,
                                      jlong* referrer, jint /*length*/, void* graph) {
     return static_cast<HeapGraph*>(graph)->add_reference(kind, info, type, bytes, tag, referrer);
   };
   calls.primitive_field_callback = [](jvmtiHeapReferenceKind, const jvmtiHeapReferenceInfo*, jlong,
                                       jlong* tag, jvalue value, jvmtiPrimitiveType type,
                                       void* graph) {
-    if (type == JVMTI_PRIMITIVE_TYPE_LONG) static_cast<HeapGraph*>(graph)->add_number(*tag, value.j);
+    if (type == JVMTI_PRIMITIVE_TYPE_LONG)
+      static_cast<HeapGraph*>(graph)->add_number(*tag, value.j);
     return 0;
   };
   if (tools->AddCapabilities(&wanted) == JVMTI_ERROR_NONE) {
@@ -59,14 +63,16 @@ void HeapGraph::tag_classes(JNIEnv* jni, jvmtiEnv* tools) {
     Class entry{.type = type, .name_hash = 0, .kind = Kind::kPlain};
     for (const char letter : name) entry.name_hash = mix(entry.name_hash, letter);
     const bool is_jdks = name.starts_with("java") || name.starts_with("jdk/") ||
-                    name.starts_with("sun/") || name.starts_with("com/sun/") || name.starts_with('[');
+                         name.starts_with("sun/") || name.starts_with("com/sun/") ||
+                         name.starts_with('[');
     if (!is_jdks) entry.author = own.contain(name) ? Author::kUser : Author::kLibrary;
     entry.is_buffer = name.starts_with("java/nio/");
     if (name.starts_with("[L") || name.starts_with("[[")) {
       entry.kind = Kind::kArray;
     } else if (name.starts_with("java/util/") && (is(collection) || is(map))) {
       entry.kind = Kind::kCollection;
-    } else if (name.starts_with("java/util/") && (name.ends_with("Node") || name.ends_with("$Entry"))) {
+    } else if (name.starts_with("java/util/") &&
+               (name.ends_with("Node") || name.ends_with("$Entry"))) {
       entry.kind = Kind::kEntry;
     } else if (name.starts_with("java/util/") && name.find("Map$") != std::string_view::npos) {
       entry.kind = Kind::kInternal;
@@ -94,8 +100,9 @@ jint HeapGraph::add_reference(jvmtiHeapReferenceKind kind, const jvmtiHeapRefere
     field = static_cast<std::int32_t>(methods.size()) - 1;
   }
   if (*tag == 0 && nodes.push({.type = type_number, .bytes = bytes})) *tag = nodes.size() - 1;
-  is_whole = *tag != 0 && (edges.size() % 1024 != 0 || wire::now_ns() < deadline_ns_) &&
-             edges.push({.to = static_cast<Number>(*tag), .next = nodes[from].first_edge, .field = field});
+  is_whole =
+      *tag != 0 && (edges.size() % 1024 != 0 || wire::now_ns() < deadline_ns_) &&
+      edges.push({.to = static_cast<Number>(*tag), .next = nodes[from].first_edge, .field = field});
   if (!is_whole) return JVMTI_VISIT_ABORT;
   nodes[from].first_edge = edges.size() - 1;
   return JVMTI_VISIT_OBJECTS;
@@ -103,14 +110,18 @@ jint HeapGraph::add_reference(jvmtiHeapReferenceKind kind, const jvmtiHeapRefere
 
 bool HeapGraph::add_owner(Number node, std::uintptr_t address) {
   const auto sample = find_any_sample(address);
-  return sample && owners.push({.node = node, .slot = sample->slot, .bytes = static_cast<std::int64_t>(sample->weight_bytes)});
+  return sample && owners.push({.node = node,
+                                .slot = sample->slot,
+                                .bytes = static_cast<std::int64_t>(sample->weight_bytes)});
 }
 
 void HeapGraph::add_number(jlong tag, jlong value) {
   if (tag == 0 || !may_be_address(value)) return;
   add_owner(tag, value);
   // A buffer's address leads to plain data.
-  if (!class_of(tag).is_buffer) handles_.push({.node = static_cast<Number>(tag), .address = static_cast<std::uintptr_t>(value)});
+  if (!class_of(tag).is_buffer)
+    handles_.push(
+        {.node = static_cast<Number>(tag), .address = static_cast<std::uintptr_t>(value)});
 }
 
 // A tensor's handle is a few small blocks away from its storage, and those are seldom sampled. The
@@ -118,7 +129,8 @@ void HeapGraph::add_number(jlong tag, jlong value) {
 void HeapGraph::follow_handle(int memory, Number node, std::uintptr_t address, int depth) {
   // The size of malloc's chunk, and the block's first words.
   std::array<std::uintptr_t, 4> words{};
-  if (pread(memory, words.data(), sizeof words, static_cast<off_t>(address - 8)) != sizeof words || words[0] < 32 || words[0] > 1024)
+  if (pread(memory, words.data(), sizeof words, static_cast<off_t>(address - 8)) != sizeof words ||
+      words[0] < 32 || words[0] > 1024)
     return;
   // The smallest block may be one word long, with what an earlier owner left after it.
   for (const std::uintptr_t word : std::span(words).subspan(1, words[0] < 48 ? 1 : 3)) {
@@ -129,7 +141,8 @@ void HeapGraph::follow_handle(int memory, Number node, std::uintptr_t address, i
 }
 
 void HeapGraph::follow_handles() {
-  const int memory = static_cast<int>(syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC));
+  const int memory =
+      static_cast<int>(syscall(SYS_openat, AT_FDCWD, "/proc/self/mem", O_RDONLY | O_CLOEXEC));
   if (memory < 0) return;
   for (const Handle& handle : handles_.all()) follow_handle(memory, handle.node, handle.address, 3);
   close(memory);
@@ -157,7 +170,8 @@ void HeapGraph::find_paths(JNIEnv* jni, jvmtiEnv* tools) {
   const auto author_of = [&](jmethodID method) {
     jclass type = nullptr;
     jlong tag = 0;
-    if (g_tools->GetMethodDeclaringClass(method, &type) == JVMTI_ERROR_NONE) tools->GetTag(type, &tag);
+    if (g_tools->GetMethodDeclaringClass(method, &type) == JVMTI_ERROR_NONE)
+      tools->GetTag(type, &tag);
     jni->DeleteLocalRef(type);
     return classes[is_class(tag) ? tag : 0].author;
   };
@@ -169,7 +183,9 @@ void HeapGraph::find_paths(JNIEnv* jni, jvmtiEnv* tools) {
     // Outermost frames first, so that a path is the same wherever the step stands.
     for (std::uint32_t at = nodes[0].first_edge; at != 0; at = edges[at].next) {
       const Edge& local = edges[at];
-      if (local.field == kOther || is_class(local.to) || nodes[local.to].is_reached || author_of(methods[local.field]) != author) continue;
+      if (local.field == kOther || is_class(local.to) || nodes[local.to].is_reached ||
+          author_of(methods[local.field]) != author)
+        continue;
       reach(local.to, 0, local.field);
       spread();
     }

@@ -105,7 +105,9 @@ class HeapGraph {
   void find_paths(JNIEnv* jni, jvmtiEnv* tools);
 
   struct Handle {
- Number node; std::uintptr_t address; };
+    Number node;
+    std::uintptr_t address;
+  };
 
   MappedList<Handle> handles_{32'768};
   std::int64_t deadline_ns_;

@@ -83,13 +83,18 @@ Text short_name(jclass type) {
   // An anonymous class has only a number after the mark.
   if (const std::string_view inner = after_last('$', name); inner >= "A") name = inner;
   Text text;
-  return full.view().starts_with('[') ? (text += name.substr(0, name.find(';'))) += "[]" : text += name;
+  return full.view().starts_with('[') ? (text += name.substr(0, name.find(';'))) += "[]"
+                                      : text += name;
 }
 
 class Search {
  public:
   Search(JNIEnv* jni, const HeapGraph& graph, const Sizes& earlier, Sizes& current)
-      : jni_(jni), graph_(graph), earlier_(earlier), current_(current), facts_(graph.nodes.size()) {}
+      : jni_(jni),
+        graph_(graph),
+        earlier_(earlier),
+        current_(current),
+        facts_(graph.nodes.size()) {}
 
   void run() {
     for (Number node = 0; node < graph_.nodes.size(); ++node) {
@@ -128,8 +133,8 @@ class Search {
     const Number outer = facts_[parent].container;
     const Kind kind = kind_of(node);
     const bool is_whole = kind == Kind::kCollection || kind == Kind::kArray;
-    const bool is_part = outer != 0 && kind != Kind::kPlain &&
-                         (!is_whole || kind_of(parent) == Kind::kCollection);
+    const bool is_part =
+        outer != 0 && kind != Kind::kPlain && (!is_whole || kind_of(parent) == Kind::kCollection);
     Facts& facts = facts_[node];
     facts.container = is_part ? outer : is_whole ? node : 0;
     if (is_part && kind == Kind::kEntry) ++facts_[outer].entries;
@@ -139,8 +144,8 @@ class Search {
       step = address_of(graph_.methods[step]);
     const std::uint64_t name =
         graph_.is_class(node) ? graph_.classes[node].name_hash : graph_.class_of(node).name_hash;
-    facts.path = is_part ? facts_[parent].path
-                         : mix(mix(facts_[parent].path, outer != 0 ? 0 : step), name);
+    facts.path =
+        is_part ? facts_[parent].path : mix(mix(facts_[parent].path, outer != 0 ? 0 : step), name);
   }
 
   void weigh(Number node) {
@@ -211,9 +216,11 @@ class Search {
     Text text;
     if (facts_[parent].container != 0 || graph_.is_class(node)) return text;
     if (parent != 0) {
-      jclass type = graph_.is_class(parent) ? graph_.classes[parent].type : graph_.class_of(parent).type;
+      jclass type =
+          graph_.is_class(parent) ? graph_.classes[parent].type : graph_.class_of(parent).type;
       if (type == nullptr) return text;
-      return ((text += short_name(type).view()) += ".") += FieldNamer(jni_).name(type, field).view();
+      return ((text += short_name(type).view()) += ".") +=
+             FieldNamer(jni_).name(type, field).view();
     }
     jclass type = nullptr;
     Answer<char> method;
@@ -232,8 +239,10 @@ class Search {
     std::uint64_t last = 0;
     bool is_cut = false;
     for (Number at = tally.holder; at != 0; at = parent_of(at)) {
-      const std::uint64_t link = mix(mix(1ULL << 32, graph_.nodes[parent_of(at)].type), graph_.nodes[at].field);
-      if (facts_[parent_of(at)].container != 0 || graph_.is_class(at) || std::exchange(last, link) == link)
+      const std::uint64_t link =
+          mix(mix(1ULL << 32, graph_.nodes[parent_of(at)].type), graph_.nodes[at].field);
+      if (facts_[parent_of(at)].container != 0 || graph_.is_class(at) ||
+          std::exchange(last, link) == link)
         continue;
       is_cut |= count == segments.size();
       count = std::min(count + 1, segments.size());

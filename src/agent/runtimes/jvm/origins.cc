@@ -8,7 +8,8 @@ jobject ask(JNIEnv* jni, jobject object, const char* type, const char* name, con
   if (object == nullptr || jni->ExceptionCheck() != JNI_FALSE) return nullptr;
   jclass owner = jni->FindClass(type);
   jmethodID method = owner != nullptr ? jni->GetMethodID(owner, name, form) : nullptr;
-  jobject answer = method != nullptr ? jni->CallNonvirtualObjectMethod(object, owner, method) : nullptr;
+  jobject answer =
+      method != nullptr ? jni->CallNonvirtualObjectMethod(object, owner, method) : nullptr;
   return jni->ExceptionCheck() == JNI_FALSE ? answer : nullptr;
 }
 
@@ -24,9 +25,10 @@ std::string_view publisher_of(std::string_view name) {
 Text origin_of(JNIEnv* jni, jclass type) {
   Text origin;
   jobject loader = nullptr;
-  if (g_tools->GetClassLoader(type, &loader) != JVMTI_ERROR_NONE || loader == nullptr) return origin;
-  jobject domain =
-      ask(jni, type, "java/lang/Class", "getProtectionDomain", "()Ljava/security/ProtectionDomain;");
+  if (g_tools->GetClassLoader(type, &loader) != JVMTI_ERROR_NONE || loader == nullptr)
+    return origin;
+  jobject domain = ask(jni, type, "java/lang/Class", "getProtectionDomain",
+                       "()Ljava/security/ProtectionDomain;");
   jobject source = ask(jni, domain, "java/security/ProtectionDomain", "getCodeSource",
                        "()Ljava/security/CodeSource;");
   jobject place = ask(jni, source, "java/security/CodeSource", "getLocation", "()Ljava/net/URL;");
@@ -43,7 +45,9 @@ Text origin_of(JNIEnv* jni, jclass type) {
 OwnPackages::OwnPackages(JNIEnv* jni) {
   const LocalFrame locals(jni);
   jclass launcher = jni->FindClass("sun/launcher/LauncherHelper");
-  jfieldID field = launcher != nullptr ? jni->GetStaticFieldID(launcher, "appClass", "Ljava/lang/Class;") : nullptr;
+  jfieldID field = launcher != nullptr
+                       ? jni->GetStaticFieldID(launcher, "appClass", "Ljava/lang/Class;")
+                       : nullptr;
   if (jobject main = field != nullptr ? jni->GetStaticObjectField(launcher, field) : nullptr)
     main_class_ = class_name(static_cast<jclass>(main));
 }

@@ -31,7 +31,14 @@ bool find_api() {
          look_up(RTLD_DEFAULT, "PyList_Append", g_api.append) &&
          look_up(RTLD_DEFAULT, "PyDict_Next", g_api.next_item) &&
          look_up(RTLD_DEFAULT, "PyObject_GenericGetDict", g_api.instance_dict) &&
-         look_up(RTLD_DEFAULT, "PyBytes_FromStringAndSize", g_api.new_bytes);
+         look_up(RTLD_DEFAULT, "PyBytes_FromStringAndSize", g_api.new_bytes) &&
+         look_up(RTLD_DEFAULT, "PyObject_CallFunction", g_api.call_with) &&
+         look_up(RTLD_DEFAULT, "PyObject_IsTrue", g_api.is_true) &&
+         look_up(RTLD_DEFAULT, "PyErr_Occurred", g_api.pending_error) &&
+         look_up(RTLD_DEFAULT, "PyErr_Fetch", g_api.fetch_error) &&
+         look_up(RTLD_DEFAULT, "PyErr_Restore", g_api.restore_error) &&
+         look_up(RTLD_DEFAULT, "PyGILState_Ensure", g_api.take_gil) &&
+         look_up(RTLD_DEFAULT, "PyGILState_Release", g_api.give_gil);
 }
 
 std::span<Object*> items_of(const Object* list) {

@@ -42,6 +42,13 @@ struct Api {
   int (*next_item)(Object*, long*, Object**, Object**);
   Object* (*instance_dict)(Object*, void*);
   Object* (*new_bytes)(const char*, long);
+  Object* (*call_with)(Object*, const char*, ...);
+  int (*is_true)(Object*);
+  Object* (*pending_error)();
+  void (*fetch_error)(Object**, Object**, Object**);
+  void (*restore_error)(Object*, Object*, Object*);
+  int (*take_gil)();
+  void (*give_gil)(int);
 };
 extern constinit Api g_api;  // NOLINT(bugprone-dynamic-static-initializers)
 

@@ -3,10 +3,12 @@
 #include <cstdlib>
 
 #include "agent/devices/pools/noted.h"
+#include "agent/guard/pressure.h"
 #include "agent/runtimes/python/api.h"
 #include "agent/runtimes/python/frames.h"
 #include "agent/runtimes/python/idle_tuples.h"
 #include "agent/runtimes/python/probes.h"
+#include "agent/runtimes/python/relief.h"
 #include "agent/runtimes/python/small_objects.h"
 #include "agent/sampling/sampler.h"
 #include "agent/session.h"
@@ -41,7 +43,7 @@ Object* mark_optimizer_steps(Object* /*module*/, Object* arguments) {
   long count = 0;
   if (g_api.parse(arguments, "l", &count) == 0) return nullptr;
   mark_steps(wire::StepSource::kOptimizer, count);
-  return probe_if_wanted() == 0 ? none() : nullptr;
+  return relieve_if_wanted() == 0 && probe_if_wanted() == 0 ? none() : nullptr;
 }
 
 Object* stop_reading_frames(Object* /*module*/, Object* /*arguments*/) {
@@ -87,10 +89,10 @@ int run_glue(void* /*unused*/) {
   Object* globals = g_api.build_value(
       "{sssOsiss}", "__name__", "ebbline.glue", "__builtins__", g_api.builtins(),
       "line_buffer_output", static_cast<int>(g_line_buffer_output), "probe_source", kProbeSource);
-  Object* code =
-      globals != nullptr && define(globals, g_methods) && define(globals, probe_methods())
-          ? g_api.compile(kGlueSource, "<ebbline>", kFileInput)
-          : nullptr;
+  Object* code = globals != nullptr && define(globals, g_methods) &&
+                         define(globals, probe_methods()) && define(globals, relief_methods())
+                     ? g_api.compile(kGlueSource, "<ebbline>", kFileInput)
+                     : nullptr;
   Object* result = code != nullptr ? g_api.evaluate(code, globals, globals) : nullptr;
   for (Object* object : {result, code, globals}) g_api.release(object);
   if (result != nullptr) return 0;
@@ -103,6 +105,7 @@ int run_glue(void* /*unused*/) {
 
 void poll(bool at_step) {
   request_probe_if_wanted(at_step);
+  if (guard::is_relief_wanted()) request_relief();
   if (g_glue_requested.load(std::memory_order_relaxed) || g_api.is_initialized() == 0 ||
       g_api.this_thread_state() == nullptr || g_glue_requested.exchange(true)) {
     return;
@@ -110,8 +113,12 @@ void poll(bool at_step) {
   if (g_api.add_pending_call(run_glue, nullptr) != 0) g_glue_requested.store(false);
 }
 
-constexpr Runtime kPython{
-    .walk = walk_frames, .describe = describe_frame, .poll = poll, .refresh = count_idle_tuples};
+constexpr Runtime kPython{.walk = walk_frames,
+                          .describe = describe_frame,
+                          .poll = poll,
+                          .refresh = count_idle_tuples,
+                          .request_relief = request_relief,
+                          .relieve_here = relieve_here};
 
 }  // namespace
 

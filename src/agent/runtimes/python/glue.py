@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     def note_alloc(pool: int, block: int, size: int) -> None: ...
     def note_free(pool: int, block: int) -> None: ...
     def note_failure(pool: int, size: int) -> None: ...
-    def set_probe(function: Callable[[], None]) -> None: ...
+    def set_probe(function: Callable[[], object]) -> None: ...
+    def set_relief(function: Callable[[int], object]) -> None: ...
     def time_collection(phase: str, details: object) -> None: ...
 
 
 # How many steps another optimizer must take in a row before it is the one that counts.
 TAKEOVER_STEPS = 16
+YOUNG, FULL, IDLE_CACHE = range(3)
 
 
 class OptimizerSteps:
@@ -128,21 +130,53 @@ def load_builtin(name: str) -> "Any":
 probe_globals: "dict[str, Any]" = {}
 
 
-def run_probe() -> None:
+def run_unnoticed(function: "Callable[[], bool | None]") -> "bool | None":
     # torch.compile may be tracing this thread, and must not take our frames for the job's.
     compiler = getattr(sys.modules.get("torch._C._dynamo.eval_frame"), "set_eval_frame", None)
     tracer = compiler(None) if compiler else None
     try:
-        if "probe" not in probe_globals:
-            probe_globals.update(globals())
-            exec(compile(probe_source, "<ebbline>", "exec"), probe_globals)
-        probe_globals["probe"]()
+        return function()
     except Exception as error:
         if is_the_jobs(error):
             raise
+        return None
     finally:
         if compiler:
             compiler(tracer)
+
+
+def run_probe() -> None:
+    if "probe" not in probe_globals:
+        probe_globals.update(globals())
+        exec(compile(probe_source, "<ebbline>", "exec"), probe_globals)
+    probe_globals["probe"]()
+
+
+def is_importing() -> bool:
+    frame = sys._getframe().f_back
+    while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None
+
+
+def release_idle_caches() -> bool:
+    """Only of a framework that is using a device already."""
+    torch, cupy = (getattr(sys.modules.get(name), "__dict__", {}) for name in ("torch._C", "cupy"))
+    started = getattr(sys.modules.get("torch.cuda"), "__dict__", {}).get("_initialized", False)
+    if started:
+        torch["_cuda_emptyCache"]()
+    if pool := cupy.get("_default_memory_pool"):
+        pool.free_all_blocks()
+    return bool(started or pool)
+
+
+def relieve(relief: int) -> bool:
+    if relief == IDLE_CACHE:
+        return release_idle_caches()
+    if not gc.isenabled() or gc.get_threshold()[0] == 0 or is_importing():
+        return False
+    gc.collect(1 if relief == YOUNG else 2)
+    return True
 
 
 def is_the_jobs(error: Exception) -> bool:
@@ -155,7 +189,8 @@ def is_the_jobs(error: Exception) -> bool:
 
 gc = load_builtin("gc")
 gc.callbacks.append(time_collection)
-set_probe(run_probe)
+set_probe(lambda: run_unnoticed(run_probe))
+set_relief(lambda relief: run_unnoticed(lambda: relieve(relief)))
 load_builtin("atexit").register(stop_reading_frames)
 # A new list, because the import that we interrupt may be iterating over the old one.
 sys.meta_path = [ImportWatcher(), *sys.meta_path]

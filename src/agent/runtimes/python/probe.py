@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     def local_at(frame: FrameType, index: int) -> Any: ...
     def instance_dict(instance: object) -> dict[Any, Any] | None: ...
     def make_young(objects: list[object]) -> None: ...
+    def is_importing() -> bool: ...
     def is_the_jobs(error: Exception) -> bool: ...
 
 
@@ -366,13 +367,6 @@ def find_holders() -> None:
         for thing, items in zip(paths.objects, paths.items, strict=True)
         if items > 1
     )
-
-
-def is_importing() -> bool:
-    frame = sys._getframe().f_back
-    while frame is not None and not frame.f_code.co_filename.startswith("<frozen importlib"):
-        frame = frame.f_back
-    return frame is not None
 
 
 def probe() -> None:

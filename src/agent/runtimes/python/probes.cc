@@ -145,9 +145,10 @@ int run_requested_probe(void* /*unused*/) {
 
 std::span<Method> probe_methods() { return g_methods; }
 
+bool is_collecting() { return g_collection_began_ns != 0; }
+
 int probe_if_wanted() {
-  // Within a collection, another would return at once, and seem to have found nothing.
-  if (!is_wanted() || g_probe == nullptr || g_collection_began_ns != 0 || is_device_capturing() ||
+  if (!is_wanted() || g_probe == nullptr || is_collecting() || is_device_capturing() ||
       !interpreter_is_readable() || g_segment->is_being_probed.exchange(true)) {
     return 0;
   }
@@ -156,8 +157,7 @@ int probe_if_wanted() {
   refresh_runtime();
   if (send_levels(wire::RecordKind::kProbeStart, 0, wire::bytes_of(start))) {
     g_segment->probe_wanted.store(false);
-    g_deadline_ns =
-        start + probe_time_left();
+    g_deadline_ns = start + probe_time_left();
     g_result = {.outcome = wire::ProbeOutcome::kTooSlow};
     Object* result = g_deadline_ns > start ? g_api.call(g_probe) : none();
     status = result != nullptr ? 0 : -1;

@@ -1,0 +1,60 @@
+#include "agent/guard/callers.h"
+
+#include <link.h>
+
+#include <algorithm>
+#include <array>
+
+#include "agent/guard/shares.h"
+#include "agent/sampling/sampler.h"
+#include "agent/support.h"
+
+namespace ebbline::agent::guard {
+namespace {
+
+std::string_view path_of(const NativeFrame& frame) {
+  dl_find_object module{};
+  const bool found = _dl_find_object(reinterpret_cast<void*>(frame.address - 1), &module) == 0;
+  return found ? module.dlfo_link_map->l_name : "";
+}
+
+// "cudnn" and "libcudnn" both name libcudnn_graph.so.9.
+bool is_named(std::string_view path, std::string_view names) {
+  path.remove_prefix(path.rfind('/') + 1);
+  const auto starts = [](std::string_view text, std::string_view name) {
+    return text.size() >= name.size() && strncasecmp(text.data(), name.data(), name.size()) == 0;
+  };
+  for (std::size_t end = 0; (end = names.find('\n')) != std::string_view::npos;
+       names.remove_prefix(end + 1)) {
+    const std::string_view name(names.data(), end);
+    if (starts(path, name) ||
+        (path.starts_with("lib") && starts({path.begin() + 3, path.end()}, name)))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool is_outsider_calling() {
+  const auto& own = g_board->settings.outsiders;
+  std::array<NativeFrame, 48> frames;
+  for (const NativeFrame& frame : walk_patiently(frames)) {
+    const std::string_view path = path_of(frame);
+    if (is_named(path, "c10_cuda\n") || path.find("/cupy/cuda/memory.") != std::string_view::npos)
+      return false;
+    if (is_named(path, "cudnn\ncublas\ncufft\ncusolver\nnccl\n") ||
+        is_named(path, {own.data(), strnlen(own.data(), own.size())})) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Caller direct_caller() {
+  std::array<NativeFrame, 2> frames;
+  if (walk_patiently(frames).empty() || frames[0].address == wire::kTruncatedFrame) return {};
+  return {.is_generated = frames[0].is_generated, .library = path_of(frames[0])};
+}
+
+}  // namespace ebbline::agent::guard
