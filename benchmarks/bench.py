@@ -75,7 +75,9 @@ class Bench:
         self.show(f"{measure}, ebbline", [ratio("ebbline") for _ in range(self.rounds)], "x", bar)
         for peer in self.peers:
             if peer != "memray" or not measure.startswith("malloc"):
-                self.show(f"{measure}, {peer}", [ratio(peer) for _ in range(self.peer_rounds)], "x", None)
+                self.show(
+                    f"{measure}, {peer}", [ratio(peer) for _ in range(self.peer_rounds)], "x", None
+                )
 
 
 def steps(bench: Bench) -> None:
@@ -86,7 +88,9 @@ def steps(bench: Bench) -> None:
             return bench.race(tool, command, 30 if tool in ("ebbline", "bare") else 6)
 
         if bar is None:
-            bench.show(f"CPU per step, {job}", [ratio("ebbline") for _ in range(bench.rounds)], "x", None)
+            bench.show(
+                f"CPU per step, {job}", [ratio("ebbline") for _ in range(bench.rounds)], "x", None
+            )
         else:
             bench.compare(f"CPU per step, {job}", ratio, bar)
 
@@ -171,14 +175,19 @@ def guard(bench: Bench) -> None:
     ):
         ways = [("bare", "broken"), ("bare", "periodic"), ("guard", "broken"), ("bare", "freed")]
         rounds = [
-            {way: time_loop(bench, way[0], [*job, way[1], "150"]) for way in ways[:: (-1) ** turn]}
+            {way: time_loop(bench, way[0], [*job, way[1], "250"]) for way in ways[:: (-1) ** turn]}
             for turn in range(bench.peer_rounds)
         ]
         for way, label in zip(ways, ("as it is", "periodic", "guarded", "by hand"), strict=True):
             bench.show(f"{name} {label}, peak", [one[way][1] for one in rounds], "MiB", None)
             if label != "by hand":
                 ratios = [one[way][0] / one[ways[3]][0] for one in rounds]
-                bench.show(f"{name} {label}, time over by hand", ratios, "x", 1.15 if label == "guarded" else None)
+                bench.show(
+                    f"{name} {label}, time over by hand",
+                    ratios,
+                    "x",
+                    1.15 if label == "guarded" else None,
+                )
         ratios = [one[ways[2]][0] / one[ways[1]][0] for one in rounds]
         bench.show(f"{name} guarded, time over periodic", ratios, "x", 1)
     command = [sys.executable, TRAINING, "mlp", "40"]
@@ -222,13 +231,18 @@ def recording(bench: Bench) -> None:
 def main() -> int:
     # Whether glibc trims its heap in each step is a lottery that moves `conv` by 10%, bare or not.
     os.environ.update(MALLOC_TRIM_THRESHOLD_=str(2**30), MALLOC_MMAP_THRESHOLD_=str(2**25))
-    parts = {part.__name__: part for part in (steps, whole, pairs, devices, runtimes, guard, memory, recording)}
+    parts = {
+        part.__name__: part
+        for part in (steps, whole, pairs, devices, runtimes, guard, memory, recording)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
     parser.add_argument("--build", type=Path, default=HERE.parent / "build")
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "ebbline")
     parser.add_argument("--rounds", type=int, default=7, help="pairs of processes for ebbline")
-    parser.add_argument("--peer-rounds", type=int, default=3, help="the same for each peer, and for `guard`")
+    parser.add_argument(
+        "--peer-rounds", type=int, default=3, help="the same for each peer, and for `guard`"
+    )
     parser.add_argument("--peers", default="bare,heaptrack,memray", help="`bare` shows the noise")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - parts.keys():
@@ -236,7 +250,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         peers = [peer for peer in arguments.peers.split(",") if peer]
         bench = Bench(
-            arguments.build.resolve(), Path(folder), arguments.cache, peers, arguments.rounds, arguments.peer_rounds
+            arguments.build.resolve(),
+            Path(folder),
+            arguments.cache,
+            peers,
+            arguments.rounds,
+            arguments.peer_rounds,
         )
         for name in arguments.parts or parts:
             parts[name](bench)

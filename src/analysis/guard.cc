@@ -12,12 +12,23 @@ namespace {
 
 using model::Cause;
 
+double freed_by_probes(const History& history, model::Gauge gauge, model::Microseconds until) {
+  double bytes = 0;
+  for (const model::Probe& probe : history.probes()) {
+    const auto change = std::ranges::find(probe.changes, gauge, &model::Change::gauge);
+    if (probe.time < until && change != probe.changes.end() && change->amount < 0)
+      bytes -= static_cast<double>(change->amount);
+  }
+  return bytes;
+}
+
 void find_in(const History& history, std::optional<unsigned> account, Results& results) {
   const model::GuardLog& log = history.process().guard;
   const auto belongs = [&](unsigned size_class) {
     return account ? size_class == model::used_class(*account) : size_class < model::kSizeClasses;
   };
   double bytes = 0;
+  double by_probes = 0;
   double blocks = 0;
   std::pair<std::int64_t, model::Id> largest{};
   Culprit culprit{.series = history.zeroes()};
@@ -26,6 +37,7 @@ void find_in(const History& history, std::optional<unsigned> account, Results& r
     if (gauge < model::kClasses && belongs(gauge)) {
       bytes -= static_cast<double>(amount);
       add_to(culprit.series, history.gauge(gauge));
+      by_probes += freed_by_probes(history, gauge, log.last_time);
     } else if (gauge < model::blocks_gauge(model::kClasses) && belongs(gauge % model::kClasses)) {
       blocks -= static_cast<double>(amount);
     } else if (site != history.recording().sites.end() && belongs(site->second.size_class)) {
@@ -49,7 +61,7 @@ void find_in(const History& history, std::optional<unsigned> account, Results& r
     return other.finding.cause == Cause::kGarbage && other.finding.memory == memory;
   };
   std::erase_if(results.observations, is_probes);
-  const double rate = bytes / steps;
+  const double rate = (bytes + by_probes) / steps;
   culprit.growth = {
       .rate = rate, .lowest_rate = rate, .highest_rate = rate, .whole = span, .measured = span};
   culprit.blocks_per_step = blocks / steps;

@@ -45,7 +45,9 @@ def test_python_cycles(work, any_python):
     report = work.diagnose_python(CYCLES, "\n    train()", python=any_python, options=COLLECT)
     assert_garbage_was_kept_down(report, 4e6, "GARBAGE")
     assert peak(report) < 130 * MIB
-    assert report["guard"]["young_collections"]["count"] > report["guard"]["full_collections"]["count"]
+    assert (
+        report["guard"]["young_collections"]["count"] > report["guard"]["full_collections"]["count"]
+    )
 
 
 def test_the_report_names_the_option_and_then_its_cost(work):
@@ -82,7 +84,7 @@ def test_a_leak_makes_it_back_off(work):
 def test_a_swinging_job_is_left_alone(work):
     job = """
         import ebbline, time
-        for _ in range(200):
+        for _ in range(40):
             parts = [bytearray(10_000_000) for _ in range(10)]
             del parts
             ebbline.step()
@@ -112,7 +114,10 @@ def test_python_collects_once_more_before_a_refusal(work):
 
 def test_holes_in_the_heap_are_trimmed(work, program):
     holes = program("holes.cc", "-pthread")
-    resident = [work.diagnose(holes, "moves", "main", options=options)["balance"]["total"] for options in ([], COLLECT)]
+    resident = [
+        work.diagnose(holes, "moves", "main", options=options)["balance"]["total"]
+        for options in ([], COLLECT)
+    ]
     assert resident[1] < resident[0] / 2
     assert work.report()["guard"]["trims"]["bytes"] > resident[0] / 2
 

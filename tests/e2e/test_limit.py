@@ -117,7 +117,9 @@ def test_a_tree_shares_the_limit_and_the_killed_give_back(work, collector_dies):
         os.waitid(os.P_PID, holder.pid, os.WEXITED | os.WNOWAIT)
         print(beside, fill())
     """
-    command = work.command(PYTHON, work.script(OPENCL, HOLDER, job), options=["--device-limit=192M"])
+    command = work.command(
+        PYTHON, work.script(OPENCL, HOLDER, job), options=["--device-limit=192M"]
+    )
     run = subprocess.Popen(command, stdin=-1, stdout=-1, stderr=-1, text=True, env=ENVIRONMENT)
     assert run.stdout.readline() == "ready\n"
     if collector_dies:
@@ -253,7 +255,7 @@ def test_no_signal_for_a_full_device_that_stays_so(work):
     job = """
         take(300)
         for step in range(150):
-            buffer = take(10 + step % 80)
+            buffer = take(10 + step % 8 * 10)
             print("step", step, file=sys.stderr)
             time.sleep(0.01)
             cl.clReleaseMemObject(c.c_void_p(buffer))

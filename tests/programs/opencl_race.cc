@@ -57,7 +57,8 @@ int main() {
     clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr);
     cl_context context = clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr);
     std::vector<std::jthread> threads;
-    for (long size = 1; size <= 8; ++size) threads.emplace_back(race, context, std::ref(score), size);
+    for (long size = 1; size <= 8; ++size)
+      threads.emplace_back(race, context, std::ref(score), size);
     return 0;
   }
   while (wait(nullptr) > 0) {

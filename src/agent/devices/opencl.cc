@@ -16,12 +16,12 @@ namespace {
 constexpr const char* kLibrary = "libOpenCL.so.1";
 enum Space : std::uint16_t { kObjects = kDeviceAddresses, kSharedAddresses = 2000 };
 
-#define EBBLINE_OPENCL_QUERIES(X)                                               \
-  X(clGetPlatformIDs)                                                           \
-  X(clGetDeviceIDs)                                                             \
-  X(clGetDeviceInfo)                                                            \
-  X(clGetContextInfo) X(clGetMemObjectInfo) X(clSetMemObjectDestructorCallback) \
-      X(clReleaseMemObject)
+#define EBBLINE_OPENCL_QUERIES(X) \
+  X(clGetPlatformIDs)             \
+  X(clGetDeviceIDs)               \
+  X(clGetDeviceInfo)              \
+  X(clGetContextInfo)             \
+  X(clGetMemObjectInfo) X(clSetMemObjectDestructorCallback) X(clReleaseMemObject)
 
 // Threads that race to fill this in write the same values.
 struct {

@@ -1,6 +1,7 @@
 #include "agent/guard/gate.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/guard/callers.h"
 #include "agent/session.h"
@@ -142,8 +143,9 @@ bool Gate::admit() {
 }
 
 bool Gate::has_overrun() {
-  const auto place = held_in_ != nullptr ? place_of(account_) : std::nullopt;
+  const auto place = place_of(account_);
   if (!place) return false;
+  if (held_in_ != nullptr) std::exchange(held_in_, nullptr)->pending.fetch_sub(bytes_);
   const Room room(account_, *place, driver_.free_bytes(account_));
   const std::int64_t left = room.left().now;
   if (left >= room.headroom() || (left >= 0 && is_outsider_calling())) return false;

@@ -39,7 +39,8 @@ class Gate {
     return result;
   }
 
-  // For a pool of the driver's, which has grown by more than was asked. Counts as a refusal.
+  // Once a pool of the driver's has grown, perhaps by more than was asked, and that is booked.
+  // True counts as a refusal.
   bool has_overrun();
 
  private:

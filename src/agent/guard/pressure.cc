@@ -33,11 +33,14 @@ struct Pile {
   std::atomic<std::int64_t> needed;
   std::atomic<std::int64_t> step;
   std::atomic<std::int64_t> highest;  // since the last collection
+  std::atomic<bool> is_tight;         // near its limit, so that the least step is enough
   std::int64_t needed_after_full;
 
   [[nodiscard]] std::int64_t least_step() const { return std::max(kLeastStep, needed.load() / 16); }
   [[nodiscard]] std::int64_t excess() const { return highest.load() - needed.load(); }
-  [[nodiscard]] bool is_due() const { return excess() >= std::max(step.load(), least_step()); }
+  [[nodiscard]] bool is_due() const {
+    return excess() >= std::max(is_tight.load() ? 0 : step.load(), least_step());
+  }
 };
 
 struct State {
@@ -46,7 +49,6 @@ struct State {
   std::atomic<std::int64_t> unchecked_bytes;
   std::atomic<bool> is_set_up;
   std::atomic<bool> is_wanted;
-  std::atomic<bool> is_tight;
   std::atomic<std::int64_t> refused_bytes;
   std::atomic<std::int64_t> climbs;
   std::atomic<bool> last_one_helped;
@@ -88,10 +90,10 @@ void adapt(Pile& pile, std::int64_t freed, std::int64_t level, bool was_dear) {
   const std::int64_t high = pile.highest.load() - freed;
   if (freed >= pile.excess() / 2 && freed > 0) {
     pile.needed.store(std::max(std::min(pile.needed.load(), high), level));
-    pile.step.store(was_dear ? step + (step / 2) : step - (step / 4));
+    pile.step.store(was_dear ? 2 * std::min(step, pile.excess() + freed) : step - (step / 4));
   } else if (pile.is_due()) {
     pile.needed.store(std::max(high, level));
-    pile.step.store(2 * step);
+    pile.step.store(2 * std::min(step, pile.highest.load()));
   }
   pile.highest.store(level);
 }
@@ -110,7 +112,8 @@ std::int64_t climb(Relieve relieve, std::int64_t refused, std::array<std::int64_
           before[kind] - freed[kind] - pile.needed_after_full >= 2 * pile.least_step();
       is_enough &= !pile.is_due() || (freed[kind] >= pile.excess() / 2 && !has_aged);
     }
-    if (is_enough || (relief == Relief::kIdleCache && refused == 0 && !g_state.is_tight.load()))
+    if (is_enough ||
+        (relief == Relief::kIdleCache && refused == 0 && !g_state.piles[1].is_tight.load()))
       break;
     const std::int64_t held = held_on_devices();
     const std::int64_t pause = relieve(relief);
@@ -160,8 +163,7 @@ void feel_pressure(std::size_t bytes) {
 }
 
 void note_room(std::int64_t left, std::int64_t limit) {
-  const bool is_tight = left < limit / 5;
-  if (g_state.is_tight.exchange(is_tight) != is_tight && is_tight) g_state.piles[1].step.store(0);
+  g_state.piles[1].is_tight.store(left < limit / 8);
 }
 
 // One that helps is allowed beyond the budget, since the job would fail without it.

@@ -7,6 +7,7 @@
 #include "agent/devices/cuda/polling.h"
 #include "agent/devices/ledger.h"
 #include "agent/guard/gate.h"
+#include "agent/levels.h"
 #include "agent/support.h"
 
 namespace ebbline::agent::cuda {
@@ -97,8 +98,9 @@ Result take_async(const Pointer* block, Size size, Handle stream, Call call) {
   const Result result = gate.pass(kOutOfMemory, call);
   if (result == kOutOfMemory) return book_device(result, Use::kAsync, block, size);
   if (result != kSuccess || size == 0) return result;
+  const std::int64_t held = guard::limits_devices() ? held_on_devices() : 0;
   const Account account = account_of_async_block(*block, signed_size(size));
-  if (gate.has_overrun()) {
+  if (guard::limits_devices() && held_on_devices() > held && gate.has_overrun()) {
     g_driver.cuMemFreeAsync(*block, stream);
     trim_pools();
     return book_device(kOutOfMemory, Use::kAsync, block, size);

@@ -124,7 +124,7 @@ Account account_of_async_block(Pointer block, std::int64_t size) {
   const bool must_have_grown =
       g_segment->tally(wire::used_class(account)).bytes.load(kRelaxed) + size >
       g_segment->tally(wire::reserved_class(account)).bytes.load(kRelaxed);
-  poll(*pool, must_have_grown ? When::kNow : When::kIfDue);
+  poll(*pool, must_have_grown || guard::limits_devices() ? When::kNow : When::kIfDue);
   return account;
 }
 
