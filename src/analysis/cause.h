@@ -19,6 +19,7 @@ struct Traits {
   bool is_tensor = false;
   bool pins_storage = false;  // small views keep large arrays
   bool is_faint = false;      // the samples of its line do not themselves keep rising
+  bool has_growing_holder = false;
   bool pins_heap = false;
   bool in_arenas = false;
   bool is_runtimes_own = false;

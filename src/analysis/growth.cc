@@ -100,6 +100,23 @@ std::optional<double> common_slope(const Floor& floor, Span span) {
   return is_clear ? std::optional(usual) : std::nullopt;
 }
 
+bool is_noisy(const Floor& floor, Span span) {
+  return floor.noise(span) >= 0.01 * floor.rise(span);
+}
+
+// Under noise the two ends of a floor are each off by chance, so every point is given a say.
+double averaged_rate(const Floor& floor, Span span) {
+  const std::size_t half = (span.last - span.first + 1) / 2;
+  if (half < kFewestPoints || !is_noisy(floor, span)) return floor.rate(span);
+  double rise = 0;
+  double length = 0;
+  for (std::size_t index = span.first; index + half <= span.last; ++index) {
+    rise += floor.rise({index, index + half});
+    length += floor.length({index, index + half});
+  }
+  return rise / length;
+}
+
 Growth describe(const Floor& floor, Span whole, Span measured) {
   const Series rates = floor.window_rates(measured, 4);
   return {.rate = floor.rate(measured),
@@ -142,7 +159,8 @@ std::optional<Growth> find_ramp(const Floor& floor) {
   if (!is_speeding_up(rates)) {
     const Span even{std::max(whole.first, rising->first), whole.last};
     Growth growth = describe(floor, whole, undisturbed_part(floor, even));
-    growth.latest_rate = growth.rate = common_slope(floor, even).value_or(growth.rate);
+    growth.latest_rate = growth.rate =
+        common_slope(floor, even).value_or(averaged_rate(floor, growth.measured));
     return growth;
   }
   Growth growth = describe(floor, whole, whole);
@@ -162,7 +180,14 @@ std::optional<Growth> find_lasting_growth(const Floor& floor) {
     return std::nullopt;
   }
   std::optional<Growth> growth = find_stairs(floor);
-  if (!growth || !is_significant(floor, growth->whole)) growth = find_ramp(floor);
+  if (!growth || !is_significant(floor, growth->whole)) {
+    growth = find_ramp(floor);
+  } else if (is_noisy(floor, growth->measured) &&
+             growth->highest_rate > 1.25 * growth->lowest_rate) {
+    // Noise alone makes uneven stairs of a ramp's floor.
+    const auto ramp = find_ramp(floor);
+    if (ramp && std::abs(ramp->rate - growth->rate) < 0.15 * growth->rate) growth = ramp;
+  }
   if (!growth || growth->rate <= 0 || is_dying_away(floor, growth->whole)) return std::nullopt;
   // One jump can make a span significant whose even part is only the floor of noise.
   const double even_rise = growth->rate * floor.length(growth->measured);

@@ -57,10 +57,17 @@ void find_in(const History& history, std::optional<unsigned> account, Results& r
                history.step_at(log.last_time));
   const std::string& memory =
       account ? history.process().accounts.at(*account).memory : model::kHost;
-  const auto is_probes = [&](const Observation& other) {
-    return other.finding.cause == Cause::kGarbage && other.finding.memory == memory;
+  // What was in use at each young collection waits for a full one, and is no leak.
+  const double most_waiting =
+      by_probes + std::max(96 * model::kMiB, peak_of(history.process(), memory) / 6);
+  const auto is_part_of_it = [&](const Observation& other) {
+    const Cause cause = other.finding.cause;
+    return other.finding.memory == memory &&
+           (cause == Cause::kGarbage ||
+            ((cause == Cause::kLeak || cause == Cause::kCache) &&
+             culprit.keys.contains(other.key) && other.finding.bytes < most_waiting));
   };
-  std::erase_if(results.observations, is_probes);
+  std::erase_if(results.observations, is_part_of_it);
   const double rate = (bytes + by_probes) / steps;
   culprit.growth = {
       .rate = rate, .lowest_rate = rate, .highest_rate = rate, .whole = span, .measured = span};

@@ -90,6 +90,14 @@ bool is_warm_up(const History& history, const Culprit& culprit) {
   return bytes < (culprit.blame->fills_known_cache ? 512 : 4) * model::kKiB;
 }
 
+bool runs_python(const History& history) {
+  for (unsigned size_class = model::kFirstRuntimeClass; size_class < model::kMappedClass;
+       ++size_class) {
+    if (history.bytes(size_class).back() != 0) return true;
+  }
+  return false;
+}
+
 void add_evidence(const History& history, const Culprit& culprit, const Growth& all,
                   Observation& observation) {
   model::Finding& finding = observation.finding;
@@ -117,8 +125,7 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
 void doubt_if_slight(const History& history, Observation& observation) {
   model::Finding& finding = observation.finding;
   if (finding.cause != model::Cause::kLeak || observation.in_account ||
-      observation.is_inside_library || !finding.holder.empty() ||
-      history.gauge(model::kArenaGauge).back() <= 0 ||
+      observation.is_inside_library || observation.has_growing_holder || !runs_python(history) ||
       finding.bytes >= (observation.is_faint ? 256 : 48) * model::kKiB) {
     return;
   }

@@ -145,6 +145,8 @@ void find_holder(const History& history, Observation& observation) {
   const double items_per_step = steps_between > 0
                                     ? static_cast<double>(holder.items_gained) / steps_between
                                     : static_cast<double>(holder.items) / steps_grown;
+  observation.has_growing_holder =
+      earlier == 0 || holder.items < 0 || holder.items_gained > 0 || holds_graph(holder);
   finding.holder = holder.name;
   finding.holder_path = holder.path;
   finding.holder_state = holder.type;

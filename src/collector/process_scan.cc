@@ -66,4 +66,9 @@ model::Gap why_unwatched(const std::string& executable) {
   return privileged ? model::kPrivilegedProgram : model::kNotPreloaded;
 }
 
+bool maps_a_segment(int pid) {
+  return read_text(fmt::format("/proc/{}/maps", pid), 16 << 20).find("/memfd:ebbline") !=
+         std::string::npos;
+}
+
 }  // namespace ebbline::collector

@@ -66,6 +66,9 @@ void ProcessTree::find_unwatched(int root, model::Microseconds now) {
     if (model::base_name(expected) == model::base_name(executable)) continue;
     // A watched process may hide its path without calling exec.
     if (known != living_.end() && !executable.starts_with('/')) continue;
+    // Under an emulator, the kernel and the agent name different programs.
+    if (known != living_.end() && known->second.segment() != nullptr && maps_a_segment(pid))
+      continue;
     model::Process info{.pid = pid,
                         .parent_pid = parent_pid,
                         .executable = executable,

@@ -390,9 +390,11 @@ def test_small_objects_that_pin_pythons_arenas_and_the_remedy(work):
         import array
         kept = {}
         for n in steps(100):
+            due = time.monotonic() + 0.04  # the rows get larger, and that must not slow the steps
             rows = [bytes(4 * n + 40) for _ in range(30_000)]
             kept.extend({})
             rows.clear()
+            time.sleep(max(due - time.monotonic(), 0))
     """
     leak, fragmentation = problems(work.diagnose_python(HEAD, job.format("[]", "rows[::100]")))
     assert (leak["holder"], fragmentation["cause"]) == ("kept", "fragmentation")

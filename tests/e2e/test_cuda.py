@@ -331,7 +331,9 @@ def test_growth_that_only_the_driver_counts(work, driver, nvml):
             ebbline.step()
     """
     usage = {"STAND_IN_USAGE": str(work.folder / "usage")} if nvml else {}
-    [finding] = work.diagnose_python(DRIVER, job, env=driver | usage)["findings"]
+    finding, *others = work.diagnose_python(DRIVER, job, env=driver | usage)["findings"]
+    # The stand-in keeps its books on the host.
+    assert {(other["memory"], other["severity"]) for other in others} <= {("host", "note")}
     assert (finding["cause"], finding["memory"]) == ("unattributed", "cuda:0")
     assert finding["bytes_per_step"] == pytest.approx(2 * MIB, rel=0.1)
     assert finding["severity"] == ("problem" if nvml else "note")

@@ -111,13 +111,20 @@ def test_the_site_skips_dependencies(work, jars):
 
 
 def test_the_job_sees_no_difference(work, any_java):
-    command = [*any_java, "Jobs", "buffers", "40"]
+    command = [*any_java, "-Xcheck:jni", "Jobs", "buffers", "40"]
     options = {"JAVA_TOOL_OPTIONS": "-Dmine=kept"}
     bare, watched = work.execute(command, env=options), work.run(*command, env=options)
     assert bare.stdout.endswith("1 thread, kept\n")
     assert watched.stdout == bare.stdout
     assert watched.stderr.splitlines()[1] == bare.stderr.strip()
     assert work.report()["probes"]["count"] > 0
+
+
+def test_a_heap_that_runs_out_fails_as_it_would(work, any_java):
+    result = work.run(*any_java, "-Xmx48m", "Jobs", "objects", "1000")
+    assert result.returncode == 1
+    assert "OutOfMemoryError" in result.stderr
+    assert "SIGSEGV" not in result.stdout
 
 
 def test_a_collector_that_never_collects(work, java):

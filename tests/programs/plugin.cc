@@ -13,9 +13,8 @@ void* take(std::size_t size) { return std::malloc(size); }
 void release(void* block) { std::free(block); }
 
 // No hook has this name of glibc's.
-void __libc_free(
-    void* block);  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
-void release_unseen(void* block) { __libc_free(block); }
+void free_in_glibc(void* block) asm("__libc_free");
+void release_unseen(void* block) { free_in_glibc(block); }
 
 int survives_failed_new(std::size_t size) {
   static int handled = 0;

@@ -22,11 +22,13 @@ std::string_view path_of(const NativeFrame& frame) {
 bool is_named(std::string_view path, std::string_view names) {
   path.remove_prefix(path.rfind('/') + 1);
   const auto starts = [](std::string_view text, std::string_view name) {
-    return text.size() >= name.size() && strncasecmp(text.data(), name.data(), name.size()) == 0;
+    return std::ranges::mismatch(text, name, [](char letter, char lower) {
+             return letter == lower || (letter | 0x20) == lower;
+           }).in2 == name.end();
   };
   for (std::size_t end = 0; (end = names.find('\n')) != std::string_view::npos;
        names.remove_prefix(end + 1)) {
-    const std::string_view name(names.data(), end);
+    const std::string_view name(names.begin(), names.begin() + end);
     if (starts(path, name) ||
         (path.starts_with("lib") && starts({path.begin() + 3, path.end()}, name)))
       return true;

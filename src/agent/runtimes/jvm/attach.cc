@@ -13,11 +13,18 @@ namespace {
 
 constexpr int kOldestVersion = 17;
 constexpr int kNewestVersion = 25;
-// A full collection, or a walk of the heap, covers at least this many bytes in a millisecond.
+// A full collection covers at least this many bytes in a millisecond.
 constexpr std::int64_t kBytesPerMillisecond = 300 << 10;
 
 void* g_library;
-jobject g_system_group;
+struct {
+  jobject system_group;
+  jobject runtime;
+  jmethodID total;
+  jmethodID free;
+  jclass reference;
+  jmethodID wait;
+} g_handles;
 std::atomic<std::int64_t> g_collections;
 
 // AsyncGetCallTrace cannot make a method's id, and gives none for a method that lacks one.
@@ -27,20 +34,37 @@ void JNICALL make_method_ids(jvmtiEnv* /*tools*/, JNIEnv* /*jni*/, jthread /*thr
   g_tools->GetClassMethods(type, &methods.count, &methods.data);
 }
 
+// Found while the heap is empty: later, a lookup could fail for want of memory.
+bool find_handles(JNIEnv* jni) {
+  const auto succeeded = [&](const void* result) {
+    return jni->ExceptionCheck() == JNI_FALSE && result != nullptr;
+  };
+  jclass type = jni->FindClass("java/lang/Runtime");
+  jmethodID get = succeeded(type)
+                      ? jni->GetStaticMethodID(type, "getRuntime", "()Ljava/lang/Runtime;")
+                      : nullptr;
+  jobject runtime = succeeded(get) ? jni->CallStaticObjectMethod(type, get) : nullptr;
+  if (!succeeded(runtime)) return false;
+  g_handles.runtime = jni->NewGlobalRef(runtime);
+  g_handles.total = jni->GetMethodID(type, "totalMemory", "()J");
+  g_handles.free = jni->GetMethodID(type, "freeMemory", "()J");
+  g_handles.reference =
+      static_cast<jclass>(jni->NewGlobalRef(jni->FindClass("java/lang/ref/Reference")));
+  if (!succeeded(g_handles.reference)) return false;
+  g_handles.wait = jni->GetStaticMethodID(g_handles.reference, "waitForReferenceProcessing", "()Z");
+  return succeeded(g_handles.wait);
+}
+
 std::int64_t heap_bytes() {
   JNIEnv* jni = this_thread();
   if (jni == nullptr) return 0;
-  const LocalFrame locals(jni);
-  jclass type = jni->FindClass("java/lang/Runtime");
-  jobject runtime = jni->CallStaticObjectMethod(
-      type, jni->GetStaticMethodID(type, "getRuntime", "()Ljava/lang/Runtime;"));
-  const auto ask = [&](const char* name) {
-    return jni->ExceptionCheck() == JNI_FALSE
-               ? jni->CallLongMethod(runtime, jni->GetMethodID(type, name, "()J"))
-               : 0;
+  const auto ask = [&](jmethodID method) {
+    const jlong bytes = jni->CallLongMethod(g_handles.runtime, method);
+    jni->ExceptionClear();
+    return bytes;
   };
-  const jlong total = ask("totalMemory");
-  return total - ask("freeMemory");
+  const jlong total = ask(g_handles.total);
+  return total - ask(g_handles.free);
 }
 
 bool heap_fits_in(std::int64_t patience_ns) {
@@ -49,11 +73,10 @@ bool heap_fits_in(std::int64_t patience_ns) {
 
 // Direct buffers are freed, and other cleaners queued, by the thread that this waits for.
 void wait_for_references(JNIEnv* jni) {
-  const LocalFrame locals(jni);
-  jclass type = jni->FindClass("java/lang/ref/Reference");
-  jmethodID wait = jni->GetStaticMethodID(type, "waitForReferenceProcessing", "()Z");
-  while (wait != nullptr && jni->CallStaticBooleanMethod(type, wait) != JNI_FALSE &&
-         jni->ExceptionCheck() == JNI_FALSE) {
+  const std::int64_t deadline = wire::now_ns() + wire::kSecond;
+  for (bool is_busy = true; is_busy && wire::now_ns() < deadline;) {
+    is_busy = jni->CallStaticBooleanMethod(g_handles.reference, g_handles.wait) != JNI_FALSE;
+    jni->ExceptionClear();
   }
 }
 
@@ -72,9 +95,10 @@ Collection collect(bool in_full, std::int64_t patience_ns) {
   return {.pause_ns = pause};
 }
 
+// The walk can be cut short, but for one quick pass over the whole heap.
 void search(std::int64_t patience_ns) {
   JNIEnv* jni = this_thread();
-  if (jni != nullptr && heap_fits_in(2 * patience_ns)) send_holders(jni, patience_ns);
+  if (jni != nullptr && heap_fits_in(8 * patience_ns)) send_holders(jni, patience_ns);
 }
 
 // A thread that calls a driver has left Java, and so holds no collection up.
@@ -118,14 +142,16 @@ bool listen() {
 }
 
 bool join(JNIEnv* jni) {
-  if (!prepare_frames(g_library) || !listen()) return false;
   const LocalFrame locals(jni);
+  if (!find_handles(jni) || !prepare_frames(g_library)) return false;
   Answer<jthreadGroup> groups;
   g_tools->GetTopThreadGroups(&groups.count, &groups.data);
   if (groups.count == 0) return false;
-  g_system_group = jni->NewGlobalRef(groups.data[0]);
+  g_handles.system_group = jni->NewGlobalRef(groups.data[0]);
+  if (!listen()) return false;
   Answer<jclass> loaded;
   g_tools->GetLoadedClasses(&loaded.count, &loaded.data);
+  jni->EnsureLocalCapacity(loaded.count + 16);
   for (jclass type : loaded.items()) {
     make_method_ids(g_tools, jni, nullptr, type);
     jni->DeleteLocalRef(type);
@@ -170,8 +196,9 @@ constexpr std::array kHooks = {EBBLINE_JVM_HOOKS(EBBLINE_LIST_HOOK)};
 JNIEnv* this_thread() {
   void* jni = nullptr;
   if (g_vm->GetEnv(&jni, JNI_VERSION_1_8) == JNI_EDETACHED) {
-    JavaVMAttachArgs arguments{
-        .version = JNI_VERSION_1_8, .name = const_cast<char*>("ebbline"), .group = g_system_group};
+    JavaVMAttachArgs arguments{.version = JNI_VERSION_1_8,
+                               .name = const_cast<char*>("ebbline"),
+                               .group = g_handles.system_group};
     g_vm->AttachCurrentThreadAsDaemon(&jni, &arguments);
     set_thread(nullptr);
   }

@@ -48,9 +48,15 @@ HeapGraph::HeapGraph(JNIEnv* jni, std::int64_t deadline_ns) : deadline_ns_(deadl
 }
 
 void HeapGraph::tag_classes(JNIEnv* jni, jvmtiEnv* tools) {
-  jclass reference = jni->FindClass("java/lang/ref/Reference");
-  jclass collection = jni->FindClass("java/util/Collection");
-  jclass map = jni->FindClass("java/util/Map");
+  const auto find = [&](const char* name) {
+    jclass found = jni->FindClass(name);
+    jni->ExceptionClear();
+    return found;
+  };
+  jclass reference = find("java/lang/ref/Reference");
+  jclass collection = find("java/util/Collection");
+  jclass map = find("java/util/Map");
+  if (reference == nullptr || collection == nullptr || map == nullptr) return;
   const OwnPackages own(jni);
   Answer<jclass> loaded;
   g_tools->GetLoadedClasses(&loaded.count, &loaded.data);
