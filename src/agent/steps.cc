@@ -53,7 +53,10 @@ void mark_steps(wire::StepSource source, std::int64_t count) {
   const std::int64_t now = wire::now_ns();
   if (!lock || (!first && step < g_steps.next_step && now < g_steps.next_time_ns)) return;
   guard::feel_pressure(0);
-  measure({.step = step, .time_ns = now, .source = source});
+  measure({.step = step,
+           .time_ns = now,
+           .source = source,
+           .arena_bytes = g_segment->arena_bytes.load()});
   // The optimizer's hook runs a probe itself, also off the main thread.
   if (runtime() != nullptr && source == wire::StepSource::kCall) runtime()->poll(true);
   g_steps.next_step = step + 1 + (step / kDensity);

@@ -44,7 +44,10 @@ void find_heap_leaks(const History& history, Results& results) {
   }
   growth.rate = rate_of(first, last);
   growth.whole = growth.measured = {readings[first].point, readings[last].point};
-  const double rise = readings[last].bytes - readings[first].bytes;
+  // A concurrent collector leaves a varying amount, so only a new high counts.
+  const double rise =
+      readings[last].bytes -
+      std::ranges::max(std::span(readings).first(first + 1), {}, &Reading::bytes).bytes;
   if (rise < kLeastRise || latest < growth.highest_rate / 3) return;
 
   // Later collections of any kind give a ceiling, which shows a cache that has since filled.

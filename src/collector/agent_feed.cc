@@ -187,6 +187,7 @@ void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_
     case wire::RecordKind::kStep: {
       const auto step = take<wire::StepRecord>(body);
       take_levels(body, marked_);
+      wanted_[model::kArenaGauge] = step.arena_bytes;
       step_marked(step, measure(marked_, step.time_ns));
       break;
     }
@@ -369,7 +370,6 @@ void AgentFeed::adopt(const wire::Levels& levels, std::int64_t time_ns) {
   copy_levels(levels, wanted_);
   wanted_[model::bytes_gauge(wire::kMappedClass)] = mappings_.bytes();
   wanted_[model::blocks_gauge(wire::kMappedClass)] = static_cast<std::int64_t>(mappings_.count());
-  wanted_[model::kArenaGauge] = segment_->arena_bytes.load();
   wanted_[model::kRuntimeMappedGauge] = runtime_mappings_.bytes();
   wanted_[model::kRuntimeLiveGauge] = segment_->runtime_live.load();
   wanted_[model::kCollectingGauge] = segment_->collecting_ns.load() / 1000;
@@ -405,6 +405,7 @@ Measurement AgentFeed::measure_now() {
   }
   const std::int64_t now = wire::now_ns();
   forget_old_highs(start_.at(now));
+  wanted_[model::kArenaGauge] = segment_->arena_bytes.load();
   return measure(levels, now);
 }
 

@@ -83,6 +83,7 @@ struct StepRecord {
   std::int64_t step;
   std::int64_t time_ns;
   StepSource source;
+  std::int64_t arena_bytes;  // since the job may have torn its heap down before this is read
 };
 
 struct ClassLevel {
