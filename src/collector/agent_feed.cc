@@ -42,15 +42,6 @@ std::string text_of(const std::array<char, kSize>& text) {
   return {text.data(), strnlen(text.data(), kSize)};
 }
 
-model::Frame take_frame(const wire::ManagedFrameRecord& header, wire::Bytes& body) {
-  return {.function = take_text(body, header.function_size),
-          .file = take_text(body, header.file_size),
-          .line = header.line,
-          .library = take_text(body, header.library_size),
-          .managed = true,
-          .installed = header.is_installed};
-}
-
 model::Account describe_account(const wire::AccountInfo& info) {
   const wire::Device& device = info.device;
   const std::string kind =
@@ -83,10 +74,10 @@ SharedSegment map_segment(const Descriptor& memory) {
 }
 
 AgentFeed::AgentFeed(int pid, SharedSegment segment, Catalog& catalog, RunStart start)
-    : pid_(pid),
-      segment_(std::move(segment)),
+    : segment_(std::move(segment)),
       catalog_(catalog),
       start_(start),
+      frames_(pid, catalog),
       mappings_([this](model::Id site, std::int64_t bytes) {
         change_site(site, wire::kMappedClass, bytes);
       }),
@@ -162,9 +153,9 @@ void AgentFeed::drain(const StepMarked& step_marked) {
 void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_marked) {
   wire::Bytes body = record.body;
   switch (record.kind) {
-    case wire::RecordKind::kModule: add_module(body); break;
-    case wire::RecordKind::kManagedFrame: add_managed_frame(record.tag, body); break;
-    case wire::RecordKind::kFrameName: name_frame(record.tag, body); break;
+    case wire::RecordKind::kModule: frames_.add_module(body); break;
+    case wire::RecordKind::kManagedFrame: frames_.add_managed_frame(record.tag, body); break;
+    case wire::RecordKind::kFrameName: frames_.name_frame(record.tag, body); break;
     case wire::RecordKind::kSite: define_slot(record.tag, body); break;
     case wire::RecordKind::kSiteChange:
       if (const auto slot = slots_.find(record.tag); slot != slots_.end()) {
@@ -218,52 +209,6 @@ void AgentFeed::handle(const wire::Ring::Record& record, const StepMarked& step_
   }
 }
 
-void AgentFeed::add_module(wire::Bytes body) {
-  const auto module = take<wire::ModuleRecord>(body);
-  if (module.end <= module.start) return;
-  const std::string build_id(reinterpret_cast<const char*>(module.build_id.data()),
-                             std::min<std::size_t>(module.build_id_size, module.build_id.size()));
-  Binary* binary = catalog_.binary(pid_, module.start, take_text(body, module.path_size), build_id);
-  const auto same = modules_.find(module.start);
-  if (same != modules_.end() && same->second.binary == binary) return;
-  // What lay at these addresses has been unloaded.
-  const auto overlaps = [&](const auto& entry) {
-    return entry.first < module.end && module.start < entry.second.end;
-  };
-  if (std::erase_if(modules_, overlaps) > 0) {
-    std::erase_if(places_, [](const auto& entry) { return entry.first < wire::kManagedFrameBit; });
-  }
-  modules_[module.start] = {.end = module.end, .bias = module.bias, .binary = binary};
-}
-
-void AgentFeed::add_managed_frame(std::uint32_t id, wire::Bytes body) {
-  const auto header = take<wire::ManagedFrameRecord>(body);
-  Catalog::Place& place = places_[wire::kManagedFrameBit | (id % wire::kManagedFrameIds)];
-  if (!header.is_promise) {
-    place = catalog_.managed_place(pid_, take_frame(header, body));
-    return;
-  }
-  const auto known = promised_.find(header.key);
-  place = known != promised_.end() ? known->second : catalog_.promised_place();
-  if (place != Catalog::kUnknown) promised_[header.key] = place;
-}
-
-void AgentFeed::name_frame(std::uint32_t id, wire::Bytes body) {
-  const auto header = take<wire::ManagedFrameRecord>(body);
-  catalog_.name(place_of(wire::kManagedFrameBit | (id % wire::kManagedFrameIds)), pid_,
-                take_frame(header, body), header.is_inlined);
-}
-
-Catalog::Place AgentFeed::place_of(std::uint64_t frame) {
-  if (frame == wire::kTruncatedFrame) return Catalog::kTruncated;
-  if (const auto known = places_.find(frame); known != places_.end()) return known->second;
-  const auto after = modules_.upper_bound(frame);
-  if (after == modules_.begin() || frame > std::prev(after)->second.end) return Catalog::kUnknown;
-  // One byte back from a return address lies inside the call.
-  const Module& module = std::prev(after)->second;
-  return places_[frame] = catalog_.native_place(module.binary, frame - 1 - module.bias);
-}
-
 void AgentFeed::define_slot(std::uint32_t number, wire::Bytes body) {
   Slot& slot = slots_[number % wire::kSiteSlots];
   report(slot);
@@ -271,7 +216,7 @@ void AgentFeed::define_slot(std::uint32_t number, wire::Bytes body) {
   slot.size_class = take<wire::SiteRecord>(body).size_class % wire::kAllClasses;
   slot.places.clear();
   slot.places.reserve(body.size() / sizeof(std::uint64_t));
-  while (!body.empty()) slot.places.push_back(place_of(take<std::uint64_t>(body)));
+  while (!body.empty()) slot.places.push_back(frames_.place_of(take<std::uint64_t>(body)));
 }
 
 void AgentFeed::add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping) {

@@ -15,7 +15,7 @@
 #include "collector/probe_log.h"
 #include "collector/relief_log.h"
 #include "collector/snapshots.h"
-#include "collector/symbols/catalog.h"
+#include "collector/symbols/frame_decoder.h"
 #include "control/focus.h"
 #include "wire/segment.h"
 
@@ -69,11 +69,6 @@ class AgentFeed {
   void apply(const control::Focus& focus);
 
  private:
-  struct Module {
-    std::uint64_t end;
-    std::uint64_t bias;
-    Binary* binary;
-  };
   // A site enters the catalog only if some of its bytes are live at a measurement.
   struct Slot {
     std::vector<Catalog::Place> places;
@@ -83,9 +78,6 @@ class AgentFeed {
   };
 
   void handle(const wire::Ring::Record& record, const StepMarked& step_marked);
-  void add_module(wire::Bytes body);
-  void add_managed_frame(std::uint32_t id, wire::Bytes body);
-  void name_frame(std::uint32_t id, wire::Bytes body);
   void define_slot(std::uint32_t number, wire::Bytes body);
   void add_mapping(std::uint32_t slot, const wire::MappingRecord& mapping);
   void add_audit(const wire::AuditRecord& audit);
@@ -97,7 +89,6 @@ class AgentFeed {
   void change_site(model::Id site, unsigned size_class, std::int64_t bytes);
   void report_changed_slots();
   std::optional<model::Id> site_of(std::uint32_t slot);
-  Catalog::Place place_of(std::uint64_t frame);
   std::optional<model::Id> site_of(Slot& slot);
   void report(Slot& slot);
   void restart_countdowns(unsigned size_class);
@@ -105,16 +96,13 @@ class AgentFeed {
   void adopt(const wire::Levels& levels, std::int64_t time_ns);
   Measurement measure(const wire::Levels& levels, std::int64_t time_ns);
 
-  int pid_;
   SharedSegment segment_;
   Catalog& catalog_;
   RunStart start_;
+  FrameDecoder frames_;
   std::map<unsigned, model::Account> accounts_;
   model::Microseconds highs_since_ = 0;
   Snapshots snapshots_;
-  std::map<std::uint64_t, Module> modules_;
-  std::unordered_map<std::uint64_t, Catalog::Place> places_;
-  std::unordered_map<std::uint64_t, Catalog::Place> promised_;  // by the frame's key
   std::unordered_map<std::uint32_t, Slot> slots_;
   std::vector<Slot*> changed_slots_;
   std::vector<model::Change> site_changes_;

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <utility>
+
 #include "agent/devices/ledger.h"
 #include "agent/runtimes/jvm/origins.h"
 #include "wire/clock.h"
@@ -186,15 +188,17 @@ void HeapGraph::find_paths(JNIEnv* jni, jvmtiEnv* tools) {
       if (classes[type].author == author) reach(type, 0, kOther);
     }
     spread();
+    jmethodID frame = nullptr;
     // Outermost frames first, so that a path is the same wherever the step stands.
     for (std::uint32_t at = nodes[0].first_edge; at != 0; at = edges[at].next) {
       const Edge& local = edges[at];
       if (local.field == kOther || is_class(local.to) || nodes[local.to].is_reached ||
           author_of(methods[local.field]) != author)
         continue;
+      if (std::exchange(frame, methods[local.field]) != methods[local.field]) spread();
       reach(local.to, 0, local.field);
-      spread();
     }
+    spread();
   }
   reach_from(0, false);
   spread();
