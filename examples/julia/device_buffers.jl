@@ -36,7 +36,7 @@ release(buffer) = @ccall CL.clReleaseMemObject(buffer.handle::Handle)::Cint
     buffer = Buffer(create(context, status))
     check(status[])
     finalizer(release, buffer)
-    for pass in 1:8
+    for pass in 1:32
         check(@ccall CL.clEnqueueFillBuffer(queue::Handle, buffer.handle::Handle,
                                             Float32(pass)::Ref{Float32}, 4::Csize_t, 0::Csize_t,
                                             BYTES::Csize_t, 0::Cuint, C_NULL::Handle,

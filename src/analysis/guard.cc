@@ -59,7 +59,7 @@ void find_in(const History& history, std::optional<unsigned> account, Results& r
       account ? history.process().accounts.at(*account).memory : model::kHost;
   // What was in use at each young collection waits for a full one, and is no leak.
   const double most_waiting =
-      by_probes + std::max(96 * model::kMiB, peak_of(history.process(), memory) / 6);
+      by_probes + std::max(256 * model::kMiB, peak_of(history.process(), memory) / 6);
   const auto is_part_of_it = [&](const Observation& other) {
     const Cause cause = other.finding.cause;
     return other.finding.memory == memory &&

@@ -15,6 +15,7 @@ constexpr std::size_t kFewestPoints = 10;
 constexpr double kLeastRise = 12 * model::kKiB;
 // What young collections leave is known too seldom to show a trend.
 constexpr double kLeastRuntimeRise = 4 * model::kMiB;
+constexpr std::int64_t kMostWaiting = 256 << 20;
 constexpr std::int64_t kLongestWait = 4096;
 
 bool grows(Points points, const Series& steps, const Series& values) {
@@ -47,6 +48,10 @@ bool Suspicion::wants_probe(Points points, const Focus& focus, model::Microsecon
   if (points.size() < kFewestPoints) return false;
   const std::int64_t length = points.back().step - points.front().step;
   if (length < least_steps_) return false;
+  // What waits for the guard's next full collection looks like growth.
+  if (is_collected && length < kLongestWait / 4 &&
+      points.back().live - points.front().live < kMostWaiting)
+    return false;
   Series steps;
   Series all;
   Series rising;

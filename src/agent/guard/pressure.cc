@@ -24,6 +24,7 @@ using wire::Relief;
 
 constexpr std::int64_t kMiB = 1 << 20;
 constexpr std::int64_t kLeastStep = 32 * kMiB;
+constexpr std::int64_t kMostWaiting = 192 * kMiB;
 constexpr std::int64_t kSetUpStep = 512 * kMiB;
 constexpr std::int64_t kLongestSetUp = 3 * wire::kSecond;
 constexpr std::int64_t kTimeOverCheckCost = 1000;
@@ -54,10 +55,17 @@ struct State {
   std::atomic<bool> last_one_helped;
   std::atomic<std::int64_t> next_futile_ns;  // when one that did not help may be repeated
   std::int64_t last_climb_ns;
+  std::int64_t last_full_ns;
+  std::int64_t most_waiting;  // for a full collection
 };
 constinit State g_state{};
 
 std::array<std::int64_t, 2> levels() { return {live_on_host(), used_on_devices()}; }
+
+// It aims at half its budget, which leaves room for the first collections and the full ones.
+bool is_dear(std::int64_t cost, std::int64_t interval) {
+  return 2 * cost * kTimeOverCost > interval;
+}
 
 // Imports and models take much, and none of it is garbage.
 bool is_setting_up(std::int64_t now) {
@@ -107,9 +115,9 @@ std::int64_t climb(Relieve relieve, std::int64_t refused, std::array<std::int64_
     for (std::size_t kind = 0; kind < freed.size(); ++kind) {
       const Pile& pile = g_state.piles[kind];
       // What was in use at a young collection is old from then on, and no other will free it.
-      const bool has_aged =
-          relief == Relief::kFull && pile.needed_after_full > 0 &&
-          before[kind] - freed[kind] - pile.needed_after_full >= 2 * pile.least_step();
+      const bool has_aged = relief == Relief::kFull && pile.needed_after_full > 0 &&
+                            before[kind] - freed[kind] - pile.needed_after_full >=
+                                std::max(2 * pile.least_step(), g_state.most_waiting);
       is_enough &= !pile.is_due() || (freed[kind] >= pile.excess() / 2 && !has_aged);
     }
     if (is_enough ||
@@ -129,6 +137,12 @@ std::int64_t climb(Relieve relieve, std::int64_t refused, std::array<std::int64_
     }
     g_state.last_one_helped.store(g_state.last_one_helped.load() ||
                                   gained >= std::min(refused, kLeastStep) / 2);
+    if (relief == Relief::kFull) {
+      const std::int64_t now = wire::now_ns();
+      g_state.most_waiting = is_dear(pause, now - std::exchange(g_state.last_full_ns, now))
+                                 ? kMostWaiting
+                                 : g_state.most_waiting / 2;
+    }
     spend(relief, pause, gained);
     cost += pause;
   }
@@ -198,7 +212,7 @@ void relieve_if_wanted(Relieve relieve, std::int64_t felt) {
   const std::int64_t end = wire::now_ns();
   if (is_announced && std::ranges::max(freed) >= kMiB)
     send_levels(wire::RecordKind::kReliefEnd, 0, wire::bytes_of(end));
-  const bool was_dear = cost * kTimeOverCost > end - std::exchange(g_state.last_climb_ns, end);
+  const bool was_dear = is_dear(cost, end - std::exchange(g_state.last_climb_ns, end));
   const auto after = levels();
   for (std::size_t kind = 0; kind < freed.size(); ++kind)
     adapt(g_state.piles[kind], freed[kind], after[kind], was_dear);
