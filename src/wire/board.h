@@ -49,8 +49,8 @@ struct Board {
   std::array<Member, 1024> members;
 };
 
-// The ways to give memory back, cheapest first.
-enum class Relief : std::uint8_t { kYoung, kFull, kIdleCache, kTrim };
+// The ways to give memory back. A middle generation, where there is one, is counted as young.
+enum class Relief : std::uint8_t { kYoung, kFull, kIdleCache, kTrim, kMiddle };
 inline constexpr unsigned kReliefs = 4;
 
 // What the guard has done in one process.

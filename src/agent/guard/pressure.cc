@@ -62,10 +62,7 @@ constinit State g_state{};
 
 std::array<std::int64_t, 2> levels() { return {live_on_host(), used_on_devices()}; }
 
-// It aims at half its budget, which leaves room for the first collections and the full ones.
-bool is_dear(std::int64_t cost, std::int64_t interval) {
-  return 2 * cost * kTimeOverCost > interval;
-}
+bool is_dear(std::int64_t cost, std::int64_t interval) { return cost * kTimeOverCost > interval; }
 
 // Imports and models take much, and none of it is garbage.
 bool is_setting_up(std::int64_t now) {
@@ -110,7 +107,7 @@ void adapt(Pile& pile, std::int64_t freed, std::int64_t level, bool was_dear) {
 std::int64_t climb(Relieve relieve, std::int64_t refused, std::array<std::int64_t, 2>& freed) {
   const auto before = levels();
   std::int64_t cost = 0;
-  for (const Relief relief : {Relief::kYoung, Relief::kFull, Relief::kIdleCache}) {
+  for (const Relief relief : {Relief::kYoung, Relief::kMiddle, Relief::kFull, Relief::kIdleCache}) {
     bool is_enough = freed[1] >= refused;
     for (std::size_t kind = 0; kind < freed.size(); ++kind) {
       const Pile& pile = g_state.piles[kind];
@@ -120,6 +117,7 @@ std::int64_t climb(Relieve relieve, std::int64_t refused, std::array<std::int64_
                                 std::max(2 * pile.least_step(), g_state.most_waiting);
       is_enough &= !pile.is_due() || (freed[kind] >= pile.excess() / 2 && !has_aged);
     }
+    if (is_enough && relief == Relief::kMiddle) continue;
     if (is_enough ||
         (relief == Relief::kIdleCache && refused == 0 && !g_state.piles[1].is_tight.load()))
       break;
@@ -143,7 +141,7 @@ std::int64_t climb(Relieve relieve, std::int64_t refused, std::array<std::int64_
                                  ? kMostWaiting
                                  : g_state.most_waiting / 2;
     }
-    spend(relief, pause, gained);
+    spend(relief == Relief::kMiddle ? Relief::kYoung : relief, pause, gained);
     cost += pause;
   }
   return cost;

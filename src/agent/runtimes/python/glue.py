@@ -30,8 +30,9 @@ if TYPE_CHECKING:
 
 # How many steps another optimizer must take in a row before it is the one that counts.
 TAKEOVER_STEPS = 16
-YOUNG, FULL, IDLE_CACHE = range(3)
-YOUNGEST_IN_A_ROW = 3
+# As in wire::Relief.
+YOUNG, FULL, IDLE_CACHE, TRIM, MIDDLE = range(5)
+GENERATIONS = {YOUNG: 0, MIDDLE: 1, FULL: 2}
 
 
 class OptimizerSteps:
@@ -171,35 +172,12 @@ def release_idle_caches() -> bool:
     return bool(started or pool)
 
 
-class YoungCollections:
-    """What is in use at a collection moves up a generation, and only a dearer one can free it.
-
-    So the middle generation is taken along now and then, or once the job has moved objects there.
-    """
-
-    def __init__(self) -> None:
-        self.ours = 0
-
-    def run(self) -> None:
-        if gc.get_count()[1] == self.ours < YOUNGEST_IN_A_ROW:
-            gc.collect(0)
-        else:
-            gc.collect(1)
-        self.ours = gc.get_count()[1]
-
-
-young_collections = YoungCollections()
-
-
 def relieve(relief: int) -> bool:
     if relief == IDLE_CACHE:
         return release_idle_caches()
     if not gc.isenabled() or gc.get_threshold()[0] == 0 or is_importing():
         return False
-    if relief == YOUNG:
-        young_collections.run()
-    else:
-        gc.collect()
+    gc.collect(GENERATIONS[relief])
     return True
 
 
