@@ -11,6 +11,7 @@ namespace {
 constexpr std::int64_t kKiB = 1024;
 constexpr std::int64_t kMiB = 1024 * kKiB;
 constexpr std::size_t kLargestMaps = 64 * kMiB;
+constexpr int kPatience = 3;
 constexpr std::size_t kMostRegions = 4;
 
 // Anonymous resident bytes, by the name of the mapping.
@@ -80,11 +81,13 @@ void Pages::read_sharing(model::Microseconds age, std::size_t processes, const G
     const std::int64_t copied = kKiB * (field(totals, "Private_Dirty:") -
                                         field(totals, "Anonymous:") - field(totals, "Pss_Shmem:"));
     const bool is_copying = is_forked_ && std::abs(copied - gauges[model::kCopiedGauge]) >= kMiB;
+    quiet_readings_ = is_copying ? 0 : std::min(quiet_readings_ + 1, kPatience);
     if (!totals.empty()) {
       set(model::kProportionalGauge, kKiB * field(totals, "Pss:"));
       if (is_forked_) set(model::kCopiedGauge, copied);
     }
-    return static_cast<std::int64_t>(processes) * (is_copying ? 10 : 100);
+    return static_cast<std::int64_t>(processes) *
+           (is_forked_ && quiet_readings_ < kPatience ? 10 : 100);
   });
 }
 

@@ -36,6 +36,7 @@ class Pages {
   Descriptor sizes_;
   Descriptor schedule_;
   int thread_ = 0;
+  int quiet_readings_ = 0;  // in a row, in which it had copied nothing
   Pace sharing_pace_;
   Pace regions_pace_;
   std::optional<std::int64_t> unexplained_mark_;

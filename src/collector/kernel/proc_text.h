@@ -27,12 +27,19 @@ class Pace {
   template <typename Read>
   void run(model::Microseconds age, Read read) {
     if (age < next_) return;
-    const std::int64_t start = wire::now_ns();
+    const std::int64_t start = processor_ns();
     const std::int64_t time_over_cost = read();
-    next_ = age + (time_over_cost * (wire::now_ns() - start) / 1000);
+    next_ = age + (time_over_cost * (processor_ns() - start) / 1000);
   }
 
  private:
+  // Not the clock's time: on a busy machine, one wait for a processor would stop all readings.
+  static std::int64_t processor_ns() {
+    timespec used{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (used.tv_sec * wire::kSecond) + used.tv_nsec;
+  }
+
   model::Microseconds next_ = 20'000;
 };
 
