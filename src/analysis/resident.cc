@@ -68,7 +68,7 @@ std::optional<Growth> find_polled_growth(const History& history, const Series& r
   // Drawn as a line, one jump would look like a ramp.
   if (!growth || rises < kFewestRises) return std::nullopt;
   // Without steps, the set-up is part of the run, and a line from it hides that it has ended.
-  const std::size_t late = history.size() * 2 / 3;
+  const std::size_t late = history.size() * 3 / 4;
   if (history.clock().source == model::StepSource::kSeconds &&
       unit * (readings.back() - readings[late]) <
           0.3 * growth->rate * (history.step(history.size() - 1) - history.step(late))) {
