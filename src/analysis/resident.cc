@@ -14,6 +14,13 @@ constexpr double kSmallestRiseOutsideMalloc = 16 * model::kMiB;
 
 constexpr std::size_t kFewestRises = 4;
 
+std::size_t rises_in(const Series& readings, Span span) {
+  std::size_t rises = 0;
+  for (std::size_t index = span.first; index < span.last; ++index)
+    rises += static_cast<std::size_t>(readings[index + 1] > readings[index]);
+  return rises;
+}
+
 double least_squares_slope(const History& history, const Series& series, Span span) {
   const auto count = static_cast<double>(span.last - span.first + 1);
   double mean = 0;
@@ -60,18 +67,11 @@ std::optional<Growth> find_polled_growth(const History& history, const Series& r
   Series scaled = history.zeroes();
   add_to(scaled, series, unit);
   auto growth = find_lasting_growth(history.floor_of(scaled));
-  std::size_t rises = 0;
-  for (std::size_t index = growth ? growth->whole.first : 0; growth && index < growth->whole.last;
-       ++index) {
-    rises += static_cast<std::size_t>(readings[index + 1] > readings[index]);
-  }
   // Drawn as a line, one jump would look like a ramp.
-  if (!growth || rises < kFewestRises) return std::nullopt;
+  if (!growth || rises_in(readings, growth->whole) < kFewestRises) return std::nullopt;
   // Without steps, the set-up is part of the run, and a line from it hides that it has ended.
-  const std::size_t late = history.size() * 3 / 4;
   if (history.clock().source == model::StepSource::kSeconds &&
-      unit * (readings.back() - readings[late]) <
-          0.3 * growth->rate * (history.step(history.size() - 1) - history.step(late))) {
+      rises_in(readings, {history.size() * 2 / 3, history.size() - 1}) < 3) {
     return std::nullopt;
   }
   for (double* rate :
