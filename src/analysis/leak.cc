@@ -124,9 +124,13 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
 // An interpreter has many small caches, which fill for a long time and have no holder of the job's.
 void doubt_if_slight(const History& history, Observation& observation) {
   model::Finding& finding = observation.finding;
+  // Without steps, the end of a slow set-up is part of the run.
+  const bool may_be_set_up = history.clock().source == model::StepSource::kSeconds &&
+                             history.step(history.size() - 1) < 15;
+  const double least_kib = observation.is_faint ? 256 : 48;
   if (finding.cause != model::Cause::kLeak || observation.in_account ||
       observation.is_inside_library || observation.has_growing_holder || !runs_python(history) ||
-      finding.bytes >= (observation.is_faint ? 256 : 48) * model::kKiB) {
+      finding.bytes >= (may_be_set_up && observation.is_faint ? 8192 : least_kib) * model::kKiB) {
     return;
   }
   observation.stays_a_note = true;

@@ -50,24 +50,28 @@ bool is_given_back(const model::Recording& recording, const model::Clock& clock,
   });
 }
 
-// Rates add up only over processes that live at the same time.
+bool lives_beside(const model::Process& process, const model::Process& other) {
+  const model::Microseconds midlife =
+      std::midpoint(other.start_time, other.end_time.value_or(INT64_MAX / 2));
+  return (!process.end_time && !other.end_time) ||
+         (process.start_time <= midlife && process.end_time.value_or(INT64_MAX) >= midlife);
+}
+
+// Rates add up only over processes that live at the same time: those that grew most together.
 Observation sum_concurrent(const Members& members) {
-  const Observation& largest = **std::ranges::max_element(
-      members, {}, [](const Observation* member) { return member->finding.bytes; });
+  const Observation& largest =
+      **std::ranges::max_element(members, {}, [&](const Observation* member) {
+        double together = 0;
+        for (const Observation* other : members)
+          together += lives_beside(*other->process, *member->process) ? other->finding.bytes : 0;
+        return std::pair(together, member->finding.bytes);
+      });
   Observation sum = largest;
   model::Finding& finding = sum.finding;
-  const model::Microseconds midlife =
-      std::midpoint(largest.process->start_time, largest.process->end_time.value_or(INT64_MAX / 2));
   for (const Observation* member : members) {
     if (member == &largest) continue;
     finding.pids.push_back(member->process->pid);
-    const model::Process& process = *member->process;
-    const bool both_alive = !process.end_time && !largest.process->end_time;
-    if (!both_alive &&
-        (process.start_time > midlife || process.end_time.value_or(INT64_MAX) < midlife)) {
-      continue;
-    }
-    add_rates(sum, *member);
+    if (lives_beside(*member->process, *largest.process)) add_rates(sum, *member);
   }
   std::ranges::sort(finding.pids);
   finding.pids.erase(std::ranges::unique(finding.pids).begin(), finding.pids.end());

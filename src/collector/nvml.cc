@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <climits>
 #include <string>
 #include <utility>
@@ -70,8 +71,13 @@ void Nvml::measure_remainders(int pid, wire::Segment& segment) {
     const auto used = used_by(pid, device);
     // The two figures are comparable only if the job changed nothing in between.
     if (!used || segment.held_on(device) != held) continue;
-    segment.tally(wire::used_class(number)).bytes.store(*used - held);
-    segment.tally(wire::used_class(number)).blocks.store(1);
+    // One reading may hold a request that the driver has granted and the hook has yet to book.
+    wire::Tally& remainder = segment.tally(wire::used_class(number));
+    const std::int64_t earlier =
+        segment.tally(wire::reserved_class(number)).most.exchange(*used - held);
+    remainder.bytes.store(remainder.blocks.load() != 0 ? std::min(earlier, *used - held)
+                                                       : *used - held);
+    remainder.blocks.store(1);
   }
 }
 
