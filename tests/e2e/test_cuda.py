@@ -215,7 +215,9 @@ def test_a_library_starved_by_a_full_cache(work, torch_driver, outsider, nvml):
     """
     environment = torch_driver | usage | {"STAND_IN_MIB": "1000"}
     report = work.diagnose_python(TORCH, outsider, job, exit_code=2, env=environment)
-    [finding] = problems(report)
+    finding, *symptoms = problems(report)
+    # The idle cache is a finding too, where the job lasts long enough to be judged by time.
+    assert [symptom["cause"] for symptom in symptoms] in ([], ["pool"])
     assert (finding["cause"], finding["memory"]) == ("outside-pool", "cuda:0")
     assert finding["library"] == "cuda_outsider.so"
     assert any(

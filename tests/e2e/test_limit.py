@@ -222,7 +222,8 @@ def test_headroom_behind_a_full_cache(work, program, torch_driver, name, options
         wanted = "--headroom 256MiB" + (" --headroom-for " + name) * ("vendor" in name)
         assert problems(report)[0]["guard"] == wanted + " keeps room for it"
     else:
-        assert (problems(report), report["guard"]["headroom_grants"]) == ([], 1)
+        assert "outside-pool" not in [finding["cause"] for finding in problems(report)]
+        assert report["guard"]["headroom_grants"] == 1
 
 
 SAVER = """
