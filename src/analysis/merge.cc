@@ -149,6 +149,7 @@ std::vector<model::Finding> merge_observations(const model::Recording& recording
   }
   for (Observation& sum : merged) {
     add_forecast(clock, merged, sum);
+    sum.finding.key = sum.key;
     sum.finding.remedy = remedy_for(sum);
     sum.finding.guard = guard_advice_for(sum, recording.run);
   }

@@ -17,6 +17,9 @@ struct ReportOptions {
   std::vector<std::string> recordings;
   bool json = false;
   bool stacks = false;
+  bool redacts = false;
+  std::string html_path;
+  std::string pprof_path;
   std::vector<std::string> ignored;
 };
 int report(const ReportOptions& options);

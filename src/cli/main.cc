@@ -83,6 +83,10 @@ CLI::App* add_report(CLI::App& app, ReportOptions& options) {
   report->add_flag("--json", options.json, "Print JSON");
   report->add_flag("--stacks", options.stacks,
                    "Print every finding with its whole stack, and every peak");
+  report->add_option("--html", options.html_path, "Write a page that needs no network")
+      ->type_name("FILE");
+  report->add_option("--pprof", options.pprof_path, "Write the growth as a pprof profile")
+      ->type_name("FILE");
   add_ignore(*report, options.ignored);
   report->footer("Example:\n  ebbline report --json ebbline-train-4711.ebb");
   return report;

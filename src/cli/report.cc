@@ -1,5 +1,6 @@
 #include "analysis/analysis.h"
 #include "cli/commands.h"
+#include "cli/exports.h"
 #include "model/error.h"
 #include "recording/reader.h"
 #include "report/json.h"
@@ -13,10 +14,13 @@ int report(const ReportOptions& options) {
   }
   const report::TextStyle style{.colour = wants_colour(stdout), .full_stacks = options.stacks};
   std::string output;
+  Exports exports(options);
   for (const std::string& path : options.recordings) {
     model::Recording recording = recording::read(path);
     for (const std::string& pattern : options.ignored) recording.run.ignored += pattern + "\n";
     const model::Diagnosis diagnosis = analysis::diagnose(recording);
+    exports.add(recording, diagnosis, path);
+    exports.write(diagnosis);
     if (!output.empty()) output += "\n";
     output += options.json ? report::to_json(diagnosis) : report::to_text(diagnosis, path, style);
   }

@@ -319,6 +319,9 @@ void AgentFeed::adopt(const wire::Levels& levels, std::int64_t time_ns) {
   wanted_[model::kRuntimeLiveGauge] = segment_->runtime_live.load();
   wanted_[model::kCollectingGauge] = segment_->collecting_ns.load() / 1000;
   wanted_[model::kRefusalsGauge] = segment_->failures.load();
+  wanted_[model::kReliefsGauge] = 0;
+  for (const auto& action : segment_->guard.actions)
+    wanted_[model::kReliefsGauge] += action.count.load();
   snapshots_.look_for_peaks(start_.at(time_ns), wanted_, accounts_);
 }
 

@@ -37,9 +37,12 @@ struct Finding {
   Cause cause = Cause::kLeak;
   Severity severity = Severity::kNote;
   std::string memory = kHost;
+  std::string key;  // equal for the same mistake in each process of a job
   std::vector<int> pids;
-  std::string claim;     // what was seen, where that is not simply that the memory grows
-  bool has_rate = true;  // in bytes
+  std::vector<int> ranks;  // rising
+  std::string scope;       // "only rank 3" or "all 64 ranks"; empty for a job of one part
+  std::string claim;       // what was seen, where that is not simply that the memory grows
+  bool has_rate = true;    // in bytes
   double bytes_per_step = 0;
   double lowest_rate = 0;
   double highest_rate = 0;
@@ -140,8 +143,19 @@ inline double total_of(const std::vector<Balance>& balances) {
 
 struct Steps {
   std::int64_t count = 0;
+  double seconds_each = 0;  // the median, over the later half; 0 where it is not known
   StepSource source = StepSource::kSeconds;
   std::string counter;
+};
+
+// One recording among those of a job.
+struct Part {
+  std::string path;
+  std::string host;
+  std::vector<int> ranks;  // rising
+  Verdict verdict = Verdict::kInconclusive;
+  std::int64_t steps = 0;
+  std::string trouble;  // why it could not be read
 };
 
 struct Diagnosis {
@@ -157,7 +171,10 @@ struct Diagnosis {
   std::vector<std::string> blind_spots;
   std::vector<std::string> doubts;  // why it is not healthy, and what would settle that
   GuardLog guard;
-  Run run;
+  Run run;                  // of several recordings, the first
+  std::vector<int> ranks;   // that were seen, rising
+  int rank_count = 0;       // that the launcher started
+  std::vector<Part> parts;  // empty for one recording
 };
 
 }  // namespace ebbline::model

@@ -43,7 +43,8 @@ inline constexpr Gauge kWaitingGauge = 1034;        // microseconds that it wait
 inline constexpr Gauge kCollectingGauge = 1035;     // microseconds in the runtime's own collections
 inline constexpr Gauge kRuntimeMappedGauge = 1036;  // what a JVM or Julia has mapped for itself
 inline constexpr Gauge kRuntimeLiveGauge = 1037;    // in use in its heap, after its last collection
-inline constexpr Gauge kFixedGauges = 1038;
+inline constexpr Gauge kReliefsGauge = 1038;        // collections and trims that the guard made
+inline constexpr Gauge kFixedGauges = 1039;
 inline constexpr Gauge kFirstSiteGauge = 2048;  // plus a site's id: its estimated live bytes
 
 struct Change {
@@ -232,6 +233,17 @@ struct GuardLog {
   std::vector<Change> freed;  // by them all
 };
 
+// A place among the processes that a launcher started for one job.
+struct Rank {
+  int number = 0;
+  int count = 0;  // of the whole job, or 0 where the launcher does not say
+
+  static constexpr int kMost = 1 << 20;
+  [[nodiscard]] bool is_sound() const {
+    return count >= 0 && count <= kMost && number >= 0 && number < (count > 0 ? count : kMost);
+  }
+};
+
 // One program image: a process that calls exec appears again.
 struct Process {
   int pid = 0;
@@ -250,6 +262,7 @@ struct Process {
   std::vector<Region> regions;
   std::string runtime;  // "JVM 17" or "Julia 1.12.5"; empty for Python and native code
   GuardLog guard;
+  std::optional<Rank> rank;
 };
 
 struct Site {
@@ -278,6 +291,9 @@ struct Run {
   std::string guard;    // its options
   std::string alarm;    // the memory for which the job was signalled
   Microseconds alarm_time = 0;
+  std::string host;
+  std::optional<Rank> rank;     // where a launcher started `run` itself
+  Microseconds unattended = 0;  // the longest time for which the collector did not run
 };
 
 using Stack = std::vector<Id>;  // frames, innermost first

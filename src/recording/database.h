@@ -45,6 +45,7 @@ class Row {
   }
 
   [[nodiscard]] std::string text(int column) const;
+  [[nodiscard]] bool has(int column) const { return column < sqlite3_column_count(statement_); }
 
  private:
   sqlite3_stmt* statement_;

@@ -29,6 +29,13 @@ std::int64_t size_of_readable_file(const std::string& path) {
   return status.st_size;
 }
 
+std::optional<model::Rank> rank_in(const Row& row, int column) {
+  if (!row.optional(column)) return std::nullopt;
+  const model::Rank rank{.number = row.number<int>(column), .count = row.number<int>(column + 1)};
+  require(rank.is_sound(), "a rank is out of range");
+  return rank;
+}
+
 void read_run(Database& database, model::Run& run) {
   require(database.number("SELECT count(*) FROM run") == 1, "it describes no run");
   database.for_each_row("SELECT * FROM run", [&](const Row& row) {
@@ -48,21 +55,27 @@ void read_run(Database& database, model::Run& run) {
            .alarm = row.text(15),
            .alarm_time = row.number(16)};
     if (row.optional(9)) run.limit = {.kind = row.text(8), .bytes = row.number(9)};
+    if (!row.has(17)) return;  // format 1
+    run.host = row.text(17);
+    run.rank = rank_in(row, 18);
+    run.unattended = row.number(20);
   });
 }
 
 void read_processes_and_clocks(Database& database, model::Recording& recording) {
   database.for_each_row("SELECT * FROM processes", [&](const Row& row) {
-    recording.processes[row.number<Id>(0)] = {.pid = row.number<int>(1),
-                                              .parent_pid = row.number<int>(2),
-                                              .executable = row.text(3),
-                                              .start_time = row.number(4),
-                                              .end_time = row.optional(5),
-                                              .gaps = row.number<unsigned>(6),
-                                              .missed_frees = row.number(7),
-                                              .is_forked = row.number<bool>(8),
-                                              .can_be_probed = row.number<bool>(9),
-                                              .runtime = row.text(10)};
+    recording.processes[row.number<Id>(0)] = {
+        .pid = row.number<int>(1),
+        .parent_pid = row.number<int>(2),
+        .executable = row.text(3),
+        .start_time = row.number(4),
+        .end_time = row.optional(5),
+        .gaps = row.number<unsigned>(6),
+        .missed_frees = row.number(7),
+        .is_forked = row.number<bool>(8),
+        .can_be_probed = row.number<bool>(9),
+        .runtime = row.text(10),
+        .rank = row.has(11) ? rank_in(row, 11) : std::nullopt};
   });
   database.for_each_row("SELECT * FROM clocks", [&](const Row& row) {
     require(row.number<std::uint64_t>(1) <= static_cast<std::uint64_t>(model::StepSource::kRegex),

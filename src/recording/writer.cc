@@ -9,6 +9,14 @@ namespace ebbline::recording {
 
 using model::Id;
 
+namespace {
+
+std::optional<int> field_of(const std::optional<model::Rank>& rank, int model::Rank::* field) {
+  return rank ? std::optional((*rank).*field) : std::nullopt;
+}
+
+}  // namespace
+
 Writer::Writer(const std::string& path, const model::Run& run) : database_(path) {
   // A rollback journal, not WAL: WAL fails on network file systems, and leaves the newest data
   // in a second file that people forget to copy.
@@ -35,17 +43,21 @@ void Writer::transact(std::chrono::milliseconds patience, const std::function<vo
 void Writer::put(const model::Run& run) {
   const auto limit_kind = run.limit ? std::optional(run.limit->kind) : std::nullopt;
   const auto limit_bytes = run.limit ? std::optional(run.limit->bytes) : std::nullopt;
-  database_.execute("REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    run.command, run.unix_time, run.pid, run.duration, run.finished, run.exit_code,
-                    run.signal, limit_kind, limit_bytes, run.step_regex, run.omitted_processes,
-                    run.allows_probes, run.ignored, run.guard, run.alarm, run.alarm_time);
+  database_.execute(
+      "REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      run.command, run.unix_time, run.pid, run.duration, run.finished, run.exit_code, run.signal,
+      limit_kind, limit_bytes, run.step_regex, run.omitted_processes, run.allows_probes,
+      run.ignored, run.guard, run.alarm, run.alarm_time, run.host,
+      field_of(run.rank, &model::Rank::number), field_of(run.rank, &model::Rank::count),
+      run.unattended);
 }
 
 void Writer::put(Id id, const model::Process& process) {
-  database_.execute("REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id,
-                    process.pid, process.parent_pid, process.executable, process.start_time,
-                    process.end_time, process.gaps, process.missed_frees, process.is_forked,
-                    process.can_be_probed, process.runtime);
+  database_.execute(
+      "REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, process.pid,
+      process.parent_pid, process.executable, process.start_time, process.end_time, process.gaps,
+      process.missed_frees, process.is_forked, process.can_be_probed, process.runtime,
+      field_of(process.rank, &model::Rank::number), field_of(process.rank, &model::Rank::count));
   for (const auto& [number, account] : process.accounts) {
     database_.execute("REPLACE INTO accounts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, number,
                       account.memory, account.role, account.name, account.device, account.capacity,

@@ -1,0 +1,27 @@
+// The sentences that every view of a diagnosis shares. A page without colour gives plain text.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "model/diagnosis.h"
+#include "report/page.h"
+
+namespace ebbline::report {
+
+// "step", or "second" for a job that has none.
+const char* unit_of(const model::Steps& steps);
+
+// "1 problem in 400 steps (found from torch.optim)"
+std::string describe_verdict(const model::Diagnosis& diagnosis, const Page& page);
+// "host memory grows by 6.2 MiB a step (6.1 to 6.3), since step 1"
+std::string describe_claim(const model::Finding& finding, const model::Steps& steps,
+                           const Page& page);
+// "at this pace the 16 GiB cgroup limit is reached in 9 minutes, near step 2,560", or nothing.
+std::string describe_forecast(const model::Finding& finding, const model::Steps& steps);
+// "allocated", "opened" or "see", which go before the site.
+const char* verb_of(const model::Finding& finding);
+
+std::string sparkline(std::span<const double> values);
+
+}  // namespace ebbline::report
