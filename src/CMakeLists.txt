@@ -6,13 +6,23 @@ function(add_room name)
   target_link_libraries(ebbline-${name} PUBLIC ${ARGN})
 endfunction()
 
+include(${PROJECT_SOURCE_DIR}/cmake/Page.cmake)
+find_package(ZLIB QUIET)
+find_path(protozero_headers protozero/pbf_writer.hpp)
+if(NOT ZLIB_FOUND OR NOT protozero_headers)
+  message(FATAL_ERROR "Missing: zlib or protozero. "
+                      "On Debian or Ubuntu: apt-get install zlib1g-dev libprotozero-dev")
+endif()
+
 add_room(model fmt::fmt)
 add_room(recording ebbline-model SQLite::SQLite3)
 add_room(analysis ebbline-model)
 add_room(control ebbline-analysis)
 add_room(collector ebbline-control ebbline-recording PkgConfig::elfutils PkgConfig::re2
          ${iberty_library})
-add_room(report ebbline-model nlohmann_json::nlohmann_json)
+add_room(report ebbline-model nlohmann_json::nlohmann_json ZLIB::ZLIB)
+target_sources(ebbline-report PRIVATE ${page_source})
+target_include_directories(ebbline-report SYSTEM PRIVATE ${protozero_headers})
 target_compile_definitions(ebbline-collector PRIVATE EBBLINE_AGENT_FOLDER="${EBBLINE_AGENT_FOLDER}")
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)

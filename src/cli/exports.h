@@ -3,20 +3,28 @@
 
 #include <string>
 
+#include "analysis/chart_book.h"
 #include "cli/commands.h"
-#include "model/diagnosis.h"
 
 namespace ebbline::cli {
 
 class Exports {
  public:
-  explicit Exports(const ReportOptions& /*options*/) {}
+  // Throws Error if a file could not be written, or would take the place of a recording.
+  explicit Exports(const ReportOptions& options);
 
   // Once for each recording, which is dropped afterwards.
-  void add(const model::Recording& /*recording*/, const model::Diagnosis& /*diagnosis*/,
-           const std::string& /*path*/) {}
-  // `diagnosis` is that of all recordings together.
-  void write(const model::Diagnosis& /*diagnosis*/) {}
+  void add(const model::Recording& recording, const model::Diagnosis& diagnosis,
+           const std::string& path);
+  // `diagnosis` is that of all recordings together. Each file is replaced whole, or not at all.
+  void write(const model::Diagnosis& diagnosis) const;
+
+ private:
+  [[nodiscard]] bool is_wanted() const { return !html_path_.empty() || !pprof_path_.empty(); }
+
+  std::string html_path_;
+  std::string pprof_path_;
+  analysis::ChartBook book_;
 };
 
 }  // namespace ebbline::cli

@@ -1,0 +1,133 @@
+// The flame graph of growth: callers above, and width by bytes a step.
+import flamegraph, { type Cell } from "d3-flame-graph";
+import { select } from "d3-selection";
+import { data } from "./data";
+import { button, checkbox, choice, element, note, onKeys, onWidth, section } from "./dom";
+import { type Branch, treeOf } from "./flame_tree";
+import { bytes, counted } from "./format";
+
+const KEYS = "Click a frame to zoom. Keys: arrows move, Enter zooms, 0 goes back.";
+
+class Flame {
+  readonly root: HTMLElement;
+  private readonly graph = element("div", {
+    class: "flame",
+    tabindex: "0",
+    role: "application",
+    "aria-label": `Flame graph. ${KEYS}`,
+  });
+  private readonly reading = element("output", { class: "reading" });
+  private chart = flamegraph<Branch>();
+  private memory: string;
+  private folds = true;
+  private total = 0;
+  private current?: Cell<Branch>;
+  private zoomed?: Cell<Branch>;
+
+  constructor(memories: string[]) {
+    this.memory = memories[0] ?? "";
+    const chooseMemory = (at: number) => {
+      this.memory = memories[at] ?? "";
+      this.draw();
+    };
+    const fold = (on: boolean) => {
+      this.folds = on;
+      this.draw();
+    };
+    const reset = () => this.chart.resetZoom();
+    const controls = element(
+      "div",
+      { class: "controls" },
+      memories.length > 1 && choice("Memory", memories, chooseMemory),
+      checkbox("Fold library frames", this.folds, fold),
+      element("span", { class: "buttons" }, button("All stacks", reset)),
+    );
+    const summed =
+      data.recordings > 1 ? `, summed over ${counted(data.recordings, "recording")}` : "";
+    const remark = note(
+      `Width is the findings' rate${summed}; each stack's share of it is estimated from samples. ` +
+        `Your own code is orange. ${KEYS}`,
+    );
+    this.root = element("div", { class: "card" }, controls, this.reading, this.graph, remark);
+    const sibling = (distance: number) => () => {
+      const siblings = this.current?.parent?.children ?? [];
+      if (this.current) this.moveTo(siblings[siblings.indexOf(this.current) + distance]);
+    };
+    onKeys(this.graph, {
+      ArrowUp: () => this.moveTo(this.current?.parent),
+      ArrowDown: () => this.moveTo(this.current?.children?.find((cell) => this.isShown(cell))),
+      ArrowLeft: sibling(-1),
+      ArrowRight: sibling(1),
+      Enter: () => this.current && this.chart.zoomTo(this.current),
+      "0": reset,
+      Escape: reset,
+    });
+    onWidth(this.graph, () => this.draw());
+  }
+
+  private draw(): void {
+    const growth = data.growth.filter(({ memory }) => memory === this.memory);
+    const tree = treeOf(`all growth of ${this.memory} memory`, growth, this.folds);
+    this.total = tree.value;
+    this.chart = flamegraph<Branch>()
+      .width(this.graph.clientWidth)
+      .cellHeight(24)
+      .minFrameSize(1)
+      .inverted(true)
+      .resetHeightOnZoom(true)
+      .transitionDuration(0)
+      .sort((one, other) => other.data.value - one.data.value)
+      .getName(({ data: { name, value, source } }) => `${name}  ·  ${bytes(value)}    ${source}`)
+      .setLabelHandler(({ data: { name, path } }) => `${name}\n${path}`.trim())
+      .setColorMapper(({ data: { kind } }) => `var(--flame-${kind})`)
+      .onHover((cell) => this.mark(cell))
+      .onClick((cell) => {
+        this.zoomed = cell;
+        this.mark(cell);
+      });
+    this.graph.replaceChildren();
+    this.chart(select<HTMLElement, Branch>(this.graph).datum(tree));
+    this.chart.resetZoom();
+  }
+
+  /** A zoom hides all but a frame's callers and what it calls. */
+  private isShown(cell: Cell<Branch>): boolean {
+    const descends = (from: Cell<Branch> | null | undefined, to?: Cell<Branch>): boolean =>
+      from ? from === to || descends(from.parent, to) : false;
+    return descends(cell, this.zoomed) || descends(this.zoomed, cell);
+  }
+
+  private moveTo(cell: Cell<Branch> | null | undefined): void {
+    if (!cell) return;
+    if (!this.isShown(cell)) this.chart.zoomTo(cell);
+    this.mark(cell);
+    this.graph.querySelector("[data-current]")?.scrollIntoView({ block: "nearest" });
+  }
+
+  private mark(cell: Cell<Branch>): void {
+    this.current = cell;
+    select(this.graph)
+      .selectAll<SVGElement, Cell<Branch>>("g")
+      .attr("data-current", (other) => (other === cell ? "" : null));
+    const { name, value, source } = cell.data;
+    const share = ((100 * value) / this.total).toFixed(1);
+    this.reading.replaceChildren(
+      element("strong", {}, `${bytes(value)} a ${data.unit}`),
+      ` (${share}%)  ${name}  `,
+      element("code", {}, source),
+    );
+  }
+}
+
+export function flame(): HTMLElement {
+  const memories = [...new Set(data.growth.map(({ memory }) => memory))];
+  const reason =
+    data.report.verdict === "inconclusive"
+      ? "The job was not seen well enough to tell what grows"
+      : "No lasting growth in bytes was found";
+  return section(
+    "growth",
+    `Growth per ${data.unit}`,
+    memories.length > 0 ? new Flame(memories).root : note(`${reason}, so there is no flame graph.`),
+  );
+}

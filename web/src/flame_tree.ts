@@ -1,0 +1,68 @@
+// Joins the growing stacks into a tree, with or without the frames of libraries.
+import { type Frame, framesOf, type Growth } from "./data";
+
+export interface Branch {
+  name: string;
+  path: string;
+  source: string;
+  kind: "own" | "library" | "other";
+  /** Bytes a step, with those of its children. */
+  value: number;
+  children: Branch[];
+}
+
+type Label = Omit<Branch, "value" | "children">;
+
+function labelOf({ place, path, source, isOwn }: Frame): Label {
+  return { name: place, path, source, kind: isOwn ? "own" : "library" };
+}
+
+function standIn(name: string, kind: Label["kind"]): Label {
+  return { name, path: "", source: "", kind };
+}
+
+/** `frames` run from the outermost. */
+function folded(frames: Frame[], library: string): Label[] {
+  // Where the job is all installed code, its Python, Java or Julia lines are the best lead.
+  const hasOwn = frames.some((frame) => frame.isOwn);
+  const stays = (frame: Frame) => (hasOwn ? frame.isOwn : frame.isManaged);
+  if (!frames.some(stays)) return frames.map(labelOf);
+  const labels: Label[] = [];
+  let run: Frame[] = [];
+  for (const frame of frames) {
+    if (!stays(frame)) {
+      run.push(frame);
+      continue;
+    }
+    // Native frames alone are only the interpreter, on its way from one line to the next.
+    const entry = run.find((inner) => inner.isManaged);
+    if (entry) labels.push({ ...labelOf(entry), name: `${entry.place} …` });
+    labels.push(labelOf(frame));
+    run = [];
+  }
+  if (run.length > 0) labels.push(standIn(`${library || "library code"} …`, "library"));
+  return labels;
+}
+
+export function treeOf(name: string, growth: Growth[], folds: boolean): Branch {
+  const root: Branch = { ...standIn(name, "other"), value: 0, children: [] };
+  for (const { cause, library, frames: numbers, rate } of growth) {
+    const frames = framesOf(numbers).reverse();
+    const labels = folds ? folded(frames, library) : frames.map(labelOf);
+    if (labels.length === 0) labels.push(standIn(`${cause}, with no stack`, "other"));
+    let branch = root;
+    root.value += rate;
+    for (const label of labels) {
+      let child = branch.children.find(
+        ({ name, path }) => name === label.name && path === label.path,
+      );
+      if (!child) {
+        child = { ...label, value: 0, children: [] };
+        branch.children.push(child);
+      }
+      child.value += rate;
+      branch = child;
+    }
+  }
+  return root;
+}
