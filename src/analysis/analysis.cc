@@ -11,6 +11,7 @@
 #include "analysis/merge.h"
 #include "analysis/overview.h"
 #include "analysis/probes.h"
+#include "analysis/ranks.h"
 #include "analysis/step_choice.h"
 
 namespace ebbline::analysis {
@@ -49,7 +50,7 @@ void find_growth(const History& history, Results& results) {
 
 }  // namespace
 
-model::Diagnosis diagnose(const model::Recording& recording) {
+model::Diagnosis diagnose(const model::Recording& recording, const Rules& rules) {
   const StepChoice steps = choose_steps(recording);
   Results results;
   report_coverage(recording, steps, results);
@@ -73,14 +74,16 @@ model::Diagnosis diagnose(const model::Recording& recording) {
   model::Diagnosis diagnosis{
       .verdict = results.doubts.empty() ? model::Verdict::kHealthy : model::Verdict::kInconclusive,
       .steps = {.count = step_count(steps.clock),
+                .seconds_each = usual_step_time(steps),
                 .source = steps.clock.source,
                 .counter = steps.clock.name},
-      .findings = merge_observations(recording, steps.clock, results.observations),
+      .findings = merge_observations(recording, steps.clock, results.observations, rules),
       .blind_spots = std::move(results.blind_spots),
       .doubts = std::move(results.doubts),
       .guard = sum_guard_logs(recording),
       .run = recording.run};
   overview.fill_in(diagnosis);
+  place_in_ranks(recording, diagnosis);
   if (!diagnosis.findings.empty() && diagnosis.findings[0].severity == model::Severity::kProblem) {
     diagnosis.verdict = model::Verdict::kProblem;
   }

@@ -6,6 +6,11 @@
 
 namespace ebbline::analysis {
 
-model::Diagnosis diagnose(const model::Recording& recording);
+struct Rules {
+  // Bytes a step that a memory may gain, in place of the default bars for growth.
+  std::optional<double> most_growth;
+};
+
+model::Diagnosis diagnose(const model::Recording& recording, const Rules& rules = {});
 
 }  // namespace ebbline::analysis

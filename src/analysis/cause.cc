@@ -98,16 +98,19 @@ void place(const Blame& blame, model::Finding& finding) {
   }
 }
 
+void add_rates(model::Finding& sum, const model::Finding& other) {
+  sum.bytes_per_step += other.bytes_per_step;
+  sum.lowest_rate += other.lowest_rate;
+  sum.highest_rate += other.highest_rate;
+  sum.bytes_per_second += other.bytes_per_second;
+  sum.bytes += other.bytes;
+  sum.since_step = std::min(sum.since_step, other.since_step);
+  sum.severity = std::max(sum.severity, other.severity);
+  if (sum.count_per_step) *sum.count_per_step += other.count_per_step.value_or(0);
+}
+
 void add_rates(Observation& sum, const Observation& other) {
-  model::Finding& finding = sum.finding;
-  finding.bytes_per_step += other.finding.bytes_per_step;
-  finding.lowest_rate += other.finding.lowest_rate;
-  finding.highest_rate += other.finding.highest_rate;
-  finding.bytes_per_second += other.finding.bytes_per_second;
-  finding.bytes += other.finding.bytes;
-  finding.since_step = std::min(finding.since_step, other.finding.since_step);
-  finding.severity = std::max(finding.severity, other.finding.severity);
-  if (finding.count_per_step) *finding.count_per_step += other.finding.count_per_step.value_or(0);
+  add_rates(sum.finding, other.finding);
   sum.latest_bytes_per_second += other.latest_bytes_per_second;
 }
 

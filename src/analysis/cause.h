@@ -94,6 +94,7 @@ Observation observe(const Moments& moments, const model::Occupancy& occupancy, m
 
 // Fills in where the allocation was made.
 void place(const Blame& blame, model::Finding& finding);
+void add_rates(model::Finding& sum, const model::Finding& other);
 void add_rates(Observation& sum, const Observation& other);
 
 // Whether that much waste matters, in a memory with this peak.

@@ -148,19 +148,20 @@ std::string guard_advice_for(const Observation& observation, const model::Run& r
   }
 }
 
+void add_guard_log(model::GuardLog& sum, const model::GuardLog& log) {
+  for (unsigned relief = 0; relief < model::kReliefs; ++relief) {
+    sum.actions.at(relief).count += log.actions.at(relief).count;
+    sum.actions.at(relief).time += log.actions.at(relief).time;
+    sum.actions.at(relief).bytes += log.actions.at(relief).bytes;
+  }
+  sum.refusals += log.refusals;
+  sum.headroom_refusals += log.headroom_refusals;
+  sum.headroom_grants += log.headroom_grants;
+}
+
 model::GuardLog sum_guard_logs(const model::Recording& recording) {
   model::GuardLog sum;
-  for (const auto& [id, process] : recording.processes) {
-    const model::GuardLog& log = process.guard;
-    for (unsigned relief = 0; relief < model::kReliefs; ++relief) {
-      sum.actions.at(relief).count += log.actions.at(relief).count;
-      sum.actions.at(relief).time += log.actions.at(relief).time;
-      sum.actions.at(relief).bytes += log.actions.at(relief).bytes;
-    }
-    sum.refusals += log.refusals;
-    sum.headroom_refusals += log.headroom_refusals;
-    sum.headroom_grants += log.headroom_grants;
-  }
+  for (const auto& [id, process] : recording.processes) add_guard_log(sum, process.guard);
   return sum;
 }
 

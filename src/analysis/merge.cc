@@ -1,11 +1,15 @@
 #include "analysis/merge.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 #include <numeric>
 
 #include "analysis/guard.h"
+#include "analysis/ranks.h"
 #include "analysis/remedies.h"
+#include "model/units.h"
 
 namespace ebbline::analysis {
 namespace {
@@ -73,8 +77,7 @@ Observation sum_concurrent(const Members& members) {
     finding.pids.push_back(member->process->pid);
     if (lives_beside(*member->process, *largest.process)) add_rates(sum, *member);
   }
-  std::ranges::sort(finding.pids);
-  finding.pids.erase(std::ranges::unique(finding.pids).begin(), finding.pids.end());
+  sort_and_drop_repeats(finding.pids);
   return sum;
 }
 
@@ -82,16 +85,21 @@ bool is_judged_by_rate(Cause cause) {
   return cause == Cause::kLeak || cause == Cause::kCopyOnWrite || cause == Cause::kUnattributed;
 }
 
-// A cause ranks above its symptom.
 int tier_of(const Observation& observation) {
-  switch (observation.finding.cause) {
-    case Cause::kHandles:
-    case Cause::kOutsidePool: return 1;
-    case Cause::kPool: return 2;
-    case Cause::kSpill: return 3;
-    case Cause::kSlowdown: return 4;
-    case Cause::kCache: return 5;
-    default: return observation.is_symptom ? 2 : 0;
+  const int tier = analysis::tier_of(observation.finding.cause);
+  return tier == 0 && observation.is_symptom ? analysis::tier_of(Cause::kPool) : tier;
+}
+
+// The largest are problems, until what the rest add to their memory is within the allowance.
+void hold_to_allowance(std::vector<model::Finding*> growth, double allowance) {
+  std::ranges::stable_sort(growth, {}, &model::Finding::bytes_per_step);
+  std::map<std::string, double> totals;
+  for (model::Finding* finding : growth) {
+    const bool is_over = (totals[finding->memory] += finding->bytes_per_step) > allowance;
+    finding->severity = is_over ? model::Severity::kProblem : model::Severity::kNote;
+    finding->evidence.push_back(fmt::format("it {} the --max-growth of {}",
+                                            is_over ? "takes its memory past" : "is within",
+                                            model::format_bytes(allowance)));
   }
 }
 
@@ -120,9 +128,22 @@ void add_forecast(const model::Clock& clock, const std::vector<Observation>& all
 
 }  // namespace
 
+int tier_of(Cause cause) {
+  switch (cause) {
+    case Cause::kHandles:
+    case Cause::kOutsidePool: return 1;
+    case Cause::kPool: return 2;
+    case Cause::kSpill: return 3;
+    case Cause::kSlowdown: return 4;
+    case Cause::kCache: return 5;
+    default: return 0;
+  }
+}
+
 std::vector<model::Finding> merge_observations(const model::Recording& recording,
                                                const model::Clock& clock,
-                                               const std::vector<Observation>& observations) {
+                                               const std::vector<Observation>& observations,
+                                               const Rules& rules) {
   std::map<std::tuple<Cause, std::string, std::string, bool>, Members> mistakes;
   for (const Observation& observation : observations) {
     mistakes[{observation.finding.cause, observation.finding.memory, observation.key,
@@ -130,6 +151,8 @@ std::vector<model::Finding> merge_observations(const model::Recording& recording
         .push_back(&observation);
   }
   std::vector<Observation> merged;
+  merged.reserve(mistakes.size());  // `growth` points into it
+  std::vector<model::Finding*> growth;
   for (const auto& [key, members] : mistakes) {
     Observation& sum = merged.emplace_back(sum_concurrent(members));
     model::Finding& finding = sum.finding;
@@ -142,11 +165,13 @@ std::vector<model::Finding> merge_observations(const model::Recording& recording
       sum.latest_bytes_per_second = 0;
       finding.evidence.insert(finding.evidence.begin(),
                               "it grows in workers that end during the job, which gives it back");
-    } else if (is_growth && !sum.stays_a_note &&
-               is_problem_rate(finding.bytes_per_step, finding.bytes_per_second)) {
-      finding.severity = model::Severity::kProblem;
+    } else if (is_growth && !sum.stays_a_note) {
+      growth.push_back(&finding);
+      if (is_problem_rate(finding.bytes_per_step, finding.bytes_per_second))
+        finding.severity = model::Severity::kProblem;
     }
   }
+  if (rules.most_growth) hold_to_allowance(growth, *rules.most_growth);
   for (Observation& sum : merged) {
     add_forecast(clock, merged, sum);
     sum.finding.key = sum.key;

@@ -9,6 +9,8 @@
 namespace ebbline::analysis {
 namespace {
 
+using model::format_step_time;
+
 constexpr std::size_t kWarmUpPoints = 2;
 constexpr std::size_t kFewestInWindow = 4;
 constexpr double kShortestSeconds = 1;
@@ -77,10 +79,6 @@ bool rises_steadily(const std::vector<Window>& windows) {
          total - std::ranges::max(changes) >= std::max(0.4 * total, 0.35 * first);
 }
 
-std::string format_time(double seconds) {
-  return seconds >= 1 ? fmt::format("{:.3g} s", seconds) : fmt::format("{:.3g} ms", seconds * 1000);
-}
-
 const Observation* find_largest_growth(const Results& results) {
   const Observation* largest = nullptr;
   for (const Observation& other : results.observations) {
@@ -115,8 +113,8 @@ void find_slowdown(const History& history, Results& results) {
              .has_rate = false,
              .since_step = std::llround(history.step(kWarmUpPoints))};
   finding.claim = fmt::format("a step takes {:.1f} times as long as at first: {}, from {}",
-                              last.seconds / first.seconds, format_time(last.seconds),
-                              format_time(first.seconds));
+                              last.seconds / first.seconds, format_step_time(last.seconds),
+                              format_step_time(first.seconds));
   for (const Window& window : windows) finding.trend.push_back(window.seconds);
 
   const Observation* growth = find_largest_growth(results);
@@ -132,7 +130,7 @@ void find_slowdown(const History& history, Results& results) {
   if (history.process().can_be_probed) {
     finding.evidence.push_back(
         fmt::format("the job's garbage collections took {} a step at first, and {} at last",
-                    format_time(first.collecting), format_time(last.collecting)));
+                    format_step_time(first.collecting), format_step_time(last.collecting)));
   }
   if (last.retries > 0 || growth == nullptr) {
     finding.evidence.push_back(

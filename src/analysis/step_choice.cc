@@ -64,4 +64,28 @@ StepChoice choose_steps(const model::Recording& recording) {
   return choice;
 }
 
+double usual_step_time(const StepChoice& choice) {
+  if (choice.clock.source == StepSource::kSeconds || choice.timelines.empty()) return 0;
+  const auto& points = (*std::ranges::max_element(choice.timelines, {}, [](const auto* timeline) {
+                         return timeline->points.size();
+                       }))->points;
+  // Late points span fewer steps, so each counts by its steps.
+  std::vector<std::pair<double, std::int64_t>> times;
+  std::int64_t total = 0;
+  for (std::size_t index = 1; index < points.size(); ++index) {
+    if (points[index].step <= points.back().step / 2) continue;
+    const std::int64_t steps = points[index].step - points[index - 1].step;
+    const auto elapsed = static_cast<double>(points[index].time - points[index - 1].time);
+    times.emplace_back(elapsed / model::kSecond / static_cast<double>(steps), steps);
+    total += steps;
+  }
+  std::ranges::sort(times);
+  std::int64_t passed = 0;
+  for (const auto& [seconds, steps] : times) {
+    passed += steps;
+    if (passed >= total - passed) return seconds;
+  }
+  return 0;
+}
+
 }  // namespace ebbline::analysis

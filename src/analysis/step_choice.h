@@ -14,4 +14,7 @@ struct StepChoice {
 
 StepChoice choose_steps(const model::Recording& recording);
 
+// The median, in seconds, over the later half of the steps. 0 where it is not known.
+double usual_step_time(const StepChoice& choice);
+
 }  // namespace ebbline::analysis

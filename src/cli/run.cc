@@ -4,17 +4,17 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "analysis/analysis.h"
 #include "cli/commands.h"
+#include "cli/lookout.h"
+#include "cli/progress.h"
 #include "model/error.h"
-#include "recording/reader.h"
 #include "report/text.h"
 
 namespace ebbline::cli {
 namespace {
 
-// "ebbline-train-4711.ebb" for `python train.py`: a script says more than its interpreter.
-std::string default_recording_path(const std::vector<std::string>& command) {
+// "train" for `python train.py`: a script says more than its interpreter.
+std::string name_of_job(const std::vector<std::string>& command) {
   const auto script = std::ranges::find_if(command, [](const std::string& word) {
     return word.ends_with(".py") || word.ends_with(".sh") || word.ends_with(".jl");
   });
@@ -22,7 +22,22 @@ std::string default_recording_path(const std::vector<std::string>& command) {
   std::erase_if(name, [](unsigned char byte) {
     return std::isalnum(byte) == 0 && byte != '_' && byte != '-';
   });
-  const std::string stem = fmt::format("ebbline-{}-{}", name.substr(0, 64), getpid());
+  return name.substr(0, 64);
+}
+
+// "ebbline-train-4711.ebb" or "ebbline-train-rank3-4711.ebb", unless -o names a file.
+std::string choose_recording_path(const RunOptions& options) {
+  const std::filesystem::path given = options.recording_path;
+  std::error_code error;
+  if (!given.empty() && !given.has_filename()) {
+    std::filesystem::create_directories(given, error);
+    if (error) throw_system_error("cannot make " + given.string(), error.value());
+  }
+  if (!given.empty() && !std::filesystem::is_directory(given, error)) return given;
+  const auto& rank = options.placement.rank;
+  const std::string stem =
+      given / fmt::format("ebbline-{}{}-{}", name_of_job(options.command),
+                          rank ? fmt::format("-rank{}", rank->number) : "", getpid());
   // Containers give each run the same pid.
   std::string path = stem + ".ebb";
   for (int copy = 2; access(path.c_str(), F_OK) == 0; ++copy)
@@ -30,27 +45,61 @@ std::string default_recording_path(const std::vector<std::string>& command) {
   return path;
 }
 
+// A rank takes a port of its own, since several may share a host.
+std::optional<MetricsServer> open_metrics(const RunOptions& options) {
+  if (!options.metrics_port) return std::nullopt;
+  const int port =
+      *options.metrics_port == 0 ? 0 : *options.metrics_port + options.placement.local_rank;
+  if (port > UINT16_MAX)
+    throw Error(fmt::format("this rank's port for metrics, {}, is over 65535", port));
+  return MetricsServer(options.metrics_address, port);
+}
+
+std::string summarise(const collector::JobResult& result) {
+  model::Diagnosis diagnosis =
+      read_and_diagnose({.recordings = {result.recording_path}, .shows_progress = false});
+  if (!result.recording_trouble.empty()) {
+    diagnosis.doubts.push_back("the rest of the job was not recorded: " + result.recording_trouble);
+    diagnosis.verdict = std::max(diagnosis.verdict, model::Verdict::kInconclusive);
+  }
+  const std::string summary =
+      report::to_text(diagnosis, result.recording_path, {.colour = wants_colour(stderr)});
+  // Many ranks print to one terminal, where a healthy one's details would bury another's problem.
+  const auto& rank = diagnosis.run.rank;
+  const bool is_brief = rank && rank->number > 0 && diagnosis.verdict == model::Verdict::kHealthy;
+  return is_brief ? summary.substr(0, summary.find('\n') + 1) : summary;
+}
+
 }  // namespace
 
-int run(collector::JobOptions options) {
+int run(RunOptions options) {
   if (options.command.empty())
     throw Error("no command to run; try: ebbline run -- python train.py");
-  if (options.recording_path.empty())
-    options.recording_path = default_recording_path(options.command);
-  options.before_start = [] { say("watching host and devices"); };
+  collector::reserve_standard_streams();
+  options.placement = collector::placement_of(getpid());
+  std::optional<MetricsServer> server = open_metrics(options);
+  options.recording_path = choose_recording_path(options);
+  std::optional<Lookout> lookout;
+  std::optional<Progress> progress;
+  options.before_start = [&](const std::string& path) {
+    const auto& rank = options.placement.rank;
+    if (!rank || rank->number == 0) say("watching host and devices");
+    if (server) say("metrics are at " + server->url());
+    if (options.warns || server) lookout.emplace(path, options.warns, std::exchange(server, {}));
+  };
+  options.after_end = [&] {
+    lookout.reset();
+    progress.emplace("finishing the recording");
+  };
   const collector::JobResult result = collector::run_job(options);
 
   // Whatever goes wrong from here on, the exit code is the job's.
   try {
-    model::Diagnosis diagnosis = analysis::diagnose(recording::read(options.recording_path));
-    if (!result.recording_trouble.empty()) {
-      diagnosis.doubts.push_back("the rest of the job was not recorded: " +
-                                 result.recording_trouble);
-      diagnosis.verdict = std::max(diagnosis.verdict, model::Verdict::kInconclusive);
-    }
-    const report::TextStyle style{.colour = wants_colour(stderr)};
-    std::fputs(report::to_text(diagnosis, options.recording_path, style).c_str(), stderr);
+    const std::string summary = summarise(result);
+    progress.reset();
+    std::fputs(summary.c_str(), stderr);
   } catch (const std::exception& error) {
+    progress.reset();
     say(fmt::format("no summary: {}", error.what()));
   }
   return result.exit_code;

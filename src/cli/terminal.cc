@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "cli/commands.h"
+#include "model/error.h"
 #include "report/page.h"
 
 namespace ebbline::cli {
@@ -16,7 +17,14 @@ bool wants_colour(std::FILE* stream) {
 }
 
 void say(const std::string& message) {
-  std::fputs(("ebbline: " + report::printable(message) + "\n").c_str(), stderr);
+  std::fputs((std::string(collector::kOwnLineMark) + report::printable(message) + "\n").c_str(),
+             stderr);
+}
+
+void print(const std::string& text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw_system_error("cannot write the report");
 }
 
 }  // namespace ebbline::cli

@@ -11,6 +11,7 @@
 
 #include "collector/alarm.h"
 #include "collector/job/helper.h"
+#include "collector/job/job.h"
 #include "collector/limits.h"
 #include "collector/process_tree.h"
 #include "wire/clock.h"
@@ -77,6 +78,7 @@ class Collector {
   [[nodiscard]] Microseconds age() const { return now() - tree_.first_step_time(); }
 
   void see(std::string_view line) {
+    line = line.substr(0, line.find(kOwnLineMark));
     for (const Sighting& sighting : setup_.counter_finder->find(line)) {
       tree_.clocks().see(sighting, now());
     }
@@ -125,12 +127,14 @@ class Collector {
 
   void save_if_due() {
     if (now() < next_save_) return;
+    Microseconds rest = model::kSecond * 9 / 10;
     try {
       save(20ms);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    } catch (const recording::DatabaseError& error) {
       // A reader or a full disk is in the way. Nothing is dropped, and the next save tries again.
+      if (error.code() == SQLITE_BUSY) rest = model::kSecond / 20;
     }
-    next_save_ = now() + (model::kSecond * 9 / 10);
+    next_save_ = now() + rest;
   }
 
   // Returns false once the job has ended.

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <set>
 
+#include "collector/launcher.h"
 #include "collector/process_scan.h"
 
 namespace ebbline::collector {
@@ -11,6 +13,7 @@ namespace {
 
 // Data loaders start new workers in each epoch, so ended processes cannot all be kept.
 constexpr std::size_t kMostEnded = 64;
+constexpr std::size_t kMostRanks = 512;
 constexpr model::Microseconds kLongestSetUp = 300 * model::kSecond;
 constexpr int kDeepestAncestor = 64;
 // Longer than a program takes to load its libraries, after which its agent starts.
@@ -25,10 +28,14 @@ std::vector<int> ProcessTree::exit_descriptors() const {
   return descriptors;
 }
 
-void ProcessTree::add(const model::Process& info, std::unique_ptr<AgentFeed> feed,
+void ProcessTree::add(model::Process info, std::unique_ptr<AgentFeed> feed,
                       model::Microseconds now) {
   const int pid = info.pid;
   suspects_.erase(pid);
+  // A worker may have ended already, or have been given an environment of its own.
+  info.rank = placement_of(pid).rank;
+  if (const auto parent = living_.find(info.parent_pid); !info.rank && parent != living_.end())
+    info.rank = parent->second.info().rank;
   if (const auto earlier = living_.find(pid); earlier != living_.end()) {
     // It called exec, or was slow to load and only seemed to have no agent.
     if ((earlier->second.info().gaps & model::kNotPreloaded) != 0 &&
@@ -117,7 +124,12 @@ void ProcessTree::end_all(model::Microseconds now) {
 
 // Keeps first those that marked steps, then those that grew most, then those that lived longest.
 void ProcessTree::forget_surplus() {
-  if (ended_.size() <= kMostEnded) return;
+  std::set<int> ranks;
+  for (const WatchedProcess& process : ended_) {
+    if (const auto& rank = process.info().rank) ranks.insert(rank->number);
+  }
+  // A rank may be a script and the program that it starts.
+  if (ended_.size() <= std::max(kMostEnded, 2 * std::min(ranks.size(), kMostRanks))) return;
   const auto least = std::ranges::min_element(ended_, {}, [](const WatchedProcess& process) {
     const model::Process& info = process.info();
     const model::Microseconds life = info.end_time.value_or(0) - info.start_time;

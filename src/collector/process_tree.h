@@ -48,7 +48,7 @@ class ProcessTree {
  private:
   using Living = std::map<int, WatchedProcess>;
 
-  void add(const model::Process& info, std::unique_ptr<AgentFeed> feed, model::Microseconds now);
+  void add(model::Process info, std::unique_ptr<AgentFeed> feed, model::Microseconds now);
   Living::iterator end(Living::iterator entry, model::Microseconds now);
   [[nodiscard]] std::vector<model::Id> clocks_followed_by(const WatchedProcess& process) const;
   void forget_surplus();

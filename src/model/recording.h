@@ -127,6 +127,9 @@ enum class Role : std::uint8_t {
 
 inline constexpr const char* kHost = "host";
 
+// "cuda" for "cuda:0".
+inline std::string kind_of(const std::string& memory) { return memory.substr(0, memory.find(':')); }
+
 // One way in which a process holds a memory, other than the host's heap.
 struct Account {
   std::string memory;  // "cuda:0"
@@ -236,12 +239,10 @@ struct GuardLog {
 // A place among the processes that a launcher started for one job.
 struct Rank {
   int number = 0;
-  int count = 0;  // of the whole job, or 0 where the launcher does not say
+  int count = 0;  // of the whole job
 
   static constexpr int kMost = 1 << 20;
-  [[nodiscard]] bool is_sound() const {
-    return count >= 0 && count <= kMost && number >= 0 && number < (count > 0 ? count : kMost);
-  }
+  [[nodiscard]] bool is_sound() const { return number >= 0 && number < count && count <= kMost; }
 };
 
 // One program image: a process that calls exec appears again.

@@ -56,4 +56,10 @@ std::string format_duration(double seconds) {
   return format_count(std::llround(seconds), "second");
 }
 
+std::string format_step_time(double seconds) {
+  if (seconds >= 100) return fmt::format("{:.0f} s", seconds);
+  return seconds >= 0.9995 ? fmt::format("{:.3g} s", seconds)
+                           : fmt::format("{:.3g} ms", seconds * 1000);
+}
+
 }  // namespace ebbline::model

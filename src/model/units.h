@@ -17,5 +17,7 @@ std::string format_count(std::int64_t count);
 // "1 step", "2,500 steps".
 std::string format_count(std::int64_t count, std::string_view noun);
 std::string format_duration(double seconds);
+// "1.25 s", "0.31 ms".
+std::string format_step_time(double seconds);
 
 }  // namespace ebbline::model

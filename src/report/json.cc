@@ -59,6 +59,8 @@ Json finding_json(const model::Finding& finding) {
           {"severity", name_of(finding.severity)},
           {"memory", finding.memory},
           {"pids", finding.pids},
+          {"ranks", finding.ranks},
+          {"scope", or_null(finding.scope)},
           {"bytes_per_step", if_rated(rounded(finding.bytes_per_step))},
           {"bytes_per_step_range",
            if_rated({rounded(finding.lowest_rate), rounded(finding.highest_rate)})},
@@ -134,8 +136,6 @@ Json usage_json(const model::Usage& usage) {
 }
 
 Json guard_json(const model::GuardLog& log, const model::Run& run) {
-  constexpr std::array kNames = {"young_collections", "full_collections", "idle_cache_releases",
-                                 "trims"};
   if (run.guard.empty()) return {};
   const auto seconds = [](model::Microseconds time) {
     return static_cast<double>(time) / model::kSecond;
@@ -147,7 +147,8 @@ Json guard_json(const model::GuardLog& log, const model::Run& run) {
   model::Microseconds total = 0;
   for (unsigned relief = 0; relief < model::kReliefs; ++relief) {
     const auto [count, time, bytes] = log.actions.at(relief);
-    json[kNames.at(relief)] = {{"count", count}, {"seconds", seconds(time)}, {"bytes", bytes}};
+    json[kReliefNames.at(relief)] = {
+        {"count", count}, {"seconds", seconds(time)}, {"bytes", bytes}};
     total += time;
   }
   json["seconds"] = seconds(total);
@@ -157,6 +158,45 @@ Json guard_json(const model::GuardLog& log, const model::Run& run) {
   return json;
 }
 
+Json steps_json(const model::Steps& steps) {
+  return {{"count", steps.count},
+          {"source", name_of(steps.source)},
+          {"counter", or_null(steps.counter)},
+          {"seconds_each", steps.seconds_each > 0 ? Json(steps.seconds_each) : Json()}};
+}
+
+Json difference_json(const model::Difference& difference) {
+  return {{"change", name_of(difference.kind)},
+          {"before", difference.before ? finding_json(*difference.before) : Json()},
+          {"after", difference.after ? finding_json(*difference.after) : Json()}};
+}
+
+Json peak_pair_json(const model::PeakPair& pair) {
+  return {{"memory", pair.memory},
+          {"before", amount_or_null(pair.before)},
+          {"after", amount_or_null(pair.after)}};
+}
+
+// Paths and source lines need not be UTF-8.
+std::string written(const Json& document) {
+  return document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+Json ranks_json(const model::Diagnosis& diagnosis) {
+  if (diagnosis.rank_count == 0) return {};
+  return {{"count", diagnosis.rank_count}, {"seen", diagnosis.ranks}};
+}
+
+Json part_json(const model::Part& part) {
+  const bool was_read = part.trouble.empty();
+  return {{"path", part.path},
+          {"host", or_null(part.host)},
+          {"ranks", part.ranks},
+          {"verdict", was_read ? Json(name_of(part.verdict)) : Json()},
+          {"steps", was_read ? Json(part.steps) : Json()},
+          {"error", or_null(part.trouble)}};
+}
+
 }  // namespace
 
 std::string to_json(const model::Diagnosis& diagnosis) {
@@ -164,10 +204,9 @@ std::string to_json(const model::Diagnosis& diagnosis) {
   const Json document = {
       {"schema", kSchema},
       {"verdict", name_of(diagnosis.verdict)},
-      {"steps",
-       {{"count", diagnosis.steps.count},
-        {"source", name_of(diagnosis.steps.source)},
-        {"counter", or_null(diagnosis.steps.counter)}}},
+      {"steps", steps_json(diagnosis.steps)},
+      {"ranks", ranks_json(diagnosis)},
+      {"recordings", list_of(diagnosis.parts, part_json)},
       {"findings", list_of(diagnosis.findings, finding_json)},
       {"balance",
        {{"total", amount_or_null(model::total_of(diagnosis.balances))},
@@ -181,12 +220,28 @@ std::string to_json(const model::Diagnosis& diagnosis) {
       {"doubts", diagnosis.doubts},
       {"job",
        {{"command", run.command},
+        {"host", or_null(run.host)},
         {"seconds", rounded(static_cast<double>(run.duration) / model::kSecond)},
         {"finished", run.finished},
         {"exit_code", or_null(run.exit_code)},
         {"signal", or_null(run.signal)}}}};
-  // Paths and source lines need not be UTF-8.
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return written(document);
+}
+
+std::string to_json(const model::Comparison& comparison) {
+  const auto run_json = [](const model::Diagnosis& run) {
+    return Json{{"verdict", name_of(run.verdict)},
+                {"steps", steps_json(run.steps)},
+                {"command", run.run.command}};
+  };
+  return written({{"schema", kSchema},
+                  {"verdict", name_of(comparison.verdict)},
+                  {"before", run_json(comparison.before)},
+                  {"after", run_json(comparison.after)},
+                  {"problems", list_of(comparison.problems, difference_json)},
+                  {"notes", list_of(comparison.notes, difference_json)},
+                  {"peaks", list_of(comparison.peaks, peak_pair_json)},
+                  {"doubts", comparison.doubts}});
 }
 
 }  // namespace ebbline::report

@@ -2,11 +2,12 @@
 
 #include <string>
 
-#include "model/diagnosis.h"
+#include "model/comparison.h"
 
 namespace ebbline::report {
 
-// The document that docs/json.md describes.
+// The documents that docs/json.md describes.
 std::string to_json(const model::Diagnosis& diagnosis);
+std::string to_json(const model::Comparison& comparison);
 
 }  // namespace ebbline::report

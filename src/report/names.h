@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 
+#include "model/comparison.h"
 #include "model/diagnosis.h"
 
 namespace ebbline::report {
@@ -33,5 +34,16 @@ inline const char* name_of(model::StepSource source) {
   return std::array{"seconds", "output", "optimizer", "api", "regex"}.at(
       static_cast<std::size_t>(source));
 }
+
+inline const char* name_of(model::Difference::Kind kind) {
+  return std::array{"new", "changed", "gone", "same"}.at(static_cast<std::size_t>(kind));
+}
+
+inline const char* name_of(model::Comparison::Verdict verdict) {
+  return std::array{"unchanged", "inconclusive", "changed"}.at(static_cast<std::size_t>(verdict));
+}
+
+inline constexpr std::array<const char*, model::kReliefs> kReliefNames = {
+    "young_collections", "full_collections", "idle_cache_releases", "trims"};
 
 }  // namespace ebbline::report

@@ -13,6 +13,7 @@ inline constexpr const char* kDim = "2";
 inline constexpr const char* kRed = "1;31";
 inline constexpr const char* kGreen = "1;32";
 inline constexpr const char* kYellow = "1;33";
+inline constexpr const char* kBlue = "34";
 inline constexpr const char* kCyan = "36";
 
 class Page {
@@ -31,7 +32,8 @@ class Page {
 // "train.py:41 in validate"
 std::string place_of(const model::Frame& frame);
 
-// Names and source lines come from the job, and must not be able to steer a terminal.
+// Names and source lines come from the job, and must not be able to steer a terminal. The result
+// is valid UTF-8.
 std::string printable(std::string_view text);
 
 }  // namespace ebbline::report

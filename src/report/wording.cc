@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "model/units.h"
+#include "report/names.h"
 
 namespace ebbline::report {
 namespace {
@@ -27,6 +28,15 @@ std::string describe_steps(const model::Steps& steps) {
     case StepSource::kRegex: return count + " (found from --step)";
   }
   return {};
+}
+
+std::string describe_ranks(const model::Diagnosis& diagnosis) {
+  const auto seen = static_cast<std::int64_t>(diagnosis.ranks.size());
+  const std::string count = format_count(diagnosis.rank_count);
+  if (seen == 0) return {};
+  if (seen == diagnosis.rank_count) return fmt::format(" on {} ranks", count);
+  return seen == 1 ? fmt::format(" on rank {} of {}", diagnosis.ranks[0], count)
+                   : fmt::format(" on {} of {} ranks", format_count(seen), count);
 }
 
 std::string describe_limit(const model::Limit& limit, const std::string& memory) {
@@ -52,7 +62,7 @@ const char* unit_of(const model::Steps& steps) {
 }
 
 std::string describe_verdict(const model::Diagnosis& diagnosis, const Page& page) {
-  const std::string steps = describe_steps(diagnosis.steps);
+  const std::string steps = describe_steps(diagnosis.steps) + describe_ranks(diagnosis);
   if (diagnosis.verdict == model::Verdict::kHealthy)
     return page.paint(kGreen, "healthy") + " over " + steps;
   if (diagnosis.verdict == model::Verdict::kInconclusive)
@@ -88,6 +98,21 @@ std::string describe_forecast(const Finding& finding, const model::Steps& steps)
                      steps.source == StepSource::kSeconds
                          ? ""
                          : ", near step " + format_count(round_forecast(step)));
+}
+
+std::string describe_place(const Finding& finding) {
+  if (finding.site) return printable(", at " + place_of(*finding.site));
+  return finding.library.empty() ? "" : printable(", in " + finding.library);
+}
+
+std::string describe_warning(const Finding& finding, const model::Diagnosis& diagnosis,
+                             const Page& page) {
+  std::string text =
+      fmt::format("{} {}: {}{}", page.paint(kYellow, "warning:"), name_of(finding.cause),
+                  describe_claim(finding, diagnosis.steps, page), describe_place(finding));
+  if (!finding.scope.empty()) text += ", in " + printable(finding.scope);
+  if (finding.forecast) text += "; " + describe_forecast(finding, diagnosis.steps);
+  return text;
 }
 
 const char* verb_of(const Finding& finding) {

@@ -19,6 +19,11 @@ std::string describe_claim(const model::Finding& finding, const model::Steps& st
                            const Page& page);
 // "at this pace the 16 GiB cgroup limit is reached in 9 minutes, near step 2,560", or nothing.
 std::string describe_forecast(const model::Finding& finding, const model::Steps& steps);
+// The whole of a finding in one line.
+std::string describe_warning(const model::Finding& finding, const model::Diagnosis& diagnosis,
+                             const Page& page);
+// ", at train.py:41 in validate" or ", in libcudnn.so.9", or nothing.
+std::string describe_place(const model::Finding& finding);
 // "allocated", "opened" or "see", which go before the site.
 const char* verb_of(const model::Finding& finding);
 

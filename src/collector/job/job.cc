@@ -3,52 +3,18 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <ctime>
 
 #include "collector/collector.h"
 #include "collector/job/environment.h"
+#include "collector/job/new_recording.h"
 #include "collector/job/signals.h"
 #include "collector/job/streams.h"
 
 namespace ebbline::collector {
 namespace {
-
-// A new, empty file, which is removed again unless the job starts.
-class NewRecording {
- public:
-  NewRecording(std::string path, bool overwrite) : path_(std::move(path)) {
-    struct stat status{};
-    if (stat(path_.c_str(), &status) == 0) {
-      if (!S_ISREG(status.st_mode))
-        throw Error("cannot write " + path_ + ": it is not a regular file");
-      if (!overwrite) throw Error(path_ + " exists; choose another name with -o, or pass --force");
-      unlink(path_.c_str());
-    }
-    const Descriptor file(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (!file) throw_system_error("cannot write " + path_);
-  }
-  NewRecording(const NewRecording&) = delete;
-  NewRecording& operator=(const NewRecording&) = delete;
-  ~NewRecording() {
-    if (!kept_) unlink(path_.c_str());
-  }
-
-  void keep() { kept_ = true; }
-
- private:
-  std::string path_;
-  bool kept_ = false;
-};
-
-// A closed standard stream stays closed for the job, and none of our descriptors takes its number.
-void reserve_standard_streams() {
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (fcntl(stream, F_GETFD) < 0) point_at_null(stream);
-  }
-}
 
 int spawn(std::vector<std::string> command, const std::function<void()>& prepare) {
   std::vector<char*> arguments;
@@ -72,10 +38,16 @@ int spawn(std::vector<std::string> command, const std::function<void()>& prepare
 
 }  // namespace
 
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) point_at_null(stream);
+  }
+}
+
 JobResult run_job(const JobOptions& options) {
   reserve_standard_streams();
   const CounterFinder counter_finder(options.step_regex);
-  CollectorSetup setup{.recording_path = options.recording_path,
+  CollectorSetup setup{.recording_path = {},
                        .executable = find_program(options.command.at(0)),
                        .run = {},
                        .counter_finder = &counter_finder,
@@ -87,13 +59,16 @@ JobResult run_job(const JobOptions& options) {
   setup.run.allows_probes = options.allows_probes;
   for (const std::string& pattern : options.ignored) setup.run.ignored += pattern + "\n";
   const std::string agent = find_agent();
-  NewRecording recording(options.recording_path, options.overwrite);
+  setup.run.host = options.placement.host;
+  setup.run.rank = options.placement.rank;
+  NewRecording recording(options.recording_path, options.overwrite, options.placement.rank);
+  setup.recording_path = recording.path();
 
   Streams streams = options.read_output ? tap_streams() : Streams();
   CollectorProcess collector(setup, std::move(streams.taps));
   const std::string channel = share_guard(options.guard.settings, collector.channel());
   Relay relay(std::move(streams.channels));
-  if (options.before_start) options.before_start();
+  if (options.before_start) options.before_start(recording.path());
   int status = 0;
   {
     SignalForwarder signals;
@@ -112,7 +87,9 @@ JobResult run_job(const JobOptions& options) {
     status = signals.wait_for(job);
   }
   relay.drain();
-  return {.exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status),
+  if (options.after_end) options.after_end();
+  return {.recording_path = recording.path(),
+          .exit_code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status),
           .recording_trouble = collector.job_ended(status)};
 }
 

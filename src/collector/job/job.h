@@ -6,8 +6,12 @@
 #include <vector>
 
 #include "collector/job/guard.h"
+#include "collector/launcher.h"
 
 namespace ebbline::collector {
+
+// Starts each line that ebbline prints. The job's output may be followed in the same file.
+inline constexpr std::string_view kOwnLineMark = "ebbline: ";
 
 struct JobOptions {
   std::vector<std::string> command;
@@ -18,13 +22,21 @@ struct JobOptions {
   bool allows_probes = true;
   std::vector<std::string> ignored;
   GuardOptions guard;
-  std::function<void()> before_start;  // called once nothing more can be refused
+  Placement placement;
+  // Called once nothing more can be refused.
+  std::function<void(const std::string& recording_path)> before_start;
+  // Called before the wait for the recording's last write.
+  std::function<void()> after_end;
 };
 
 struct JobResult {
+  std::string recording_path;     // a rank may have had to take another
   int exit_code = 0;              // 128 + the signal, where it was killed
   std::string recording_trouble;  // why the recording ends early, if it does
 };
+
+// A closed standard stream stays closed for the job, and none of our descriptors takes its number.
+void reserve_standard_streams();
 
 // Throws Error or LaunchError only before the job has started, and then leaves no file behind.
 // Standard input and output belong to the job from then on.
