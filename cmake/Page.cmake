@@ -25,7 +25,8 @@ function(install_page_packages folder)
 endfunction()
 
 set(copy_web_sources COMMAND ${CMAKE_COMMAND} -E rm -rf src
-                     COMMAND ${CMAKE_COMMAND} -E copy_directory ${web}/src src)
+                     COMMAND ${CMAKE_COMMAND} -E copy_directory ${web}/src src
+                     COMMAND ${CMAKE_COMMAND} -E copy ${web}/tsconfig.json ${web}/bundle.cjs .)
 
 set(page_folder ${PROJECT_BINARY_DIR}/web)
 set(page_source ${page_folder}/html_shell.cc)
@@ -33,9 +34,8 @@ install_page_packages(${page_folder} --omit=dev)
 add_custom_command(
   OUTPUT ${page_source}
   ${copy_web_sources}
-  COMMAND ${CMAKE_COMMAND} -E copy ${web}/bundle.cjs .
   COMMAND ${node_program} bundle.cjs ${page_source}
-  DEPENDS ${page_folder}/installed ${web}/bundle.cjs ${web_sources}
+  DEPENDS ${page_folder}/installed ${web}/bundle.cjs ${web}/tsconfig.json ${web_sources}
   WORKING_DIRECTORY ${page_folder}
   COMMENT "Bundling the HTML report"
   VERBATIM)
@@ -45,7 +45,6 @@ set(page_tools ${PROJECT_BINARY_DIR}/web-tools)
 install_page_packages(${page_tools} --include=dev)
 add_custom_target(lint-page
   ${copy_web_sources}
-  COMMAND ${CMAKE_COMMAND} -E copy ${web}/tsconfig.json .
   COMMAND ${page_tools}/node_modules/.bin/tsc
   COMMAND ${CMAKE_COMMAND} -E chdir ${web} ${page_tools}/node_modules/.bin/biome check --error-on-warnings
   DEPENDS ${page_tools}/installed

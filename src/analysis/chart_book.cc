@@ -5,13 +5,13 @@
 #include "analysis/coverage.h"
 #include "analysis/finding_plot.h"
 #include "analysis/process_chart.h"
+#include "analysis/ranks.h"
 #include "analysis/step_choice.h"
 
 namespace ebbline::analysis {
 namespace {
 
 using model::Finding;
-using Rates = std::map<model::GrowingStack, double>;
 
 // These keep a page small enough to attach: a value takes about ten bytes there, and a frame five.
 constexpr std::size_t kMostProcesses = 16;
@@ -37,66 +37,55 @@ model::Origin origin_of(const History& history, const std::string& name) {
           .program = std::string(model::base_name(process.executable))};
 }
 
-// Problems that use up one memory share a forecast. A handle's is not in bytes.
+bool has_steps(model::StepSource source) { return source != model::StepSource::kSeconds; }
+
+bool has_lasting_rate(const Finding& finding) {
+  return finding.has_rate && finding.cause != model::Cause::kCache;
+}
+
+// A handle's forecast is not in bytes.
+bool uses_memory_up(const Finding& finding) {
+  return finding.forecast && finding.severity == model::Severity::kProblem &&
+         finding.cause != model::Cause::kHandles;
+}
+
+// Problems that use up one memory share a forecast.
 void add_forecast(const Finding& finding, const Portion& portion, model::ProcessChart& chart) {
-  if (!finding.forecast || finding.severity != model::Severity::kProblem ||
-      finding.cause == model::Cause::kHandles)
-    return;
-  for (model::MemoryChart& memory : chart.memories) {
-    if (memory.memory != finding.memory) continue;
-    if (!memory.forecast) memory.forecast = finding.forecast;
-    memory.limit = memory.forecast->limit;
-    memory.forecast_rise += portion.latest_bytes_per_second * memory.forecast->seconds;
-    return;
+  const auto memory =
+      std::ranges::find(chart.memories, portion.memory, &model::MemoryChart::memory);
+  if (!uses_memory_up(finding) || memory == chart.memories.end()) return;
+  if (!memory->forecast) {
+    memory->forecast = finding.forecast;
+    memory->limit = finding.forecast.value().limit;
   }
+  memory->bytes_per_second += portion.latest_bytes_per_second;
 }
 
-std::vector<const Rates::value_type*> largest_first(const Rates& rates) {
-  std::vector<const Rates::value_type*> entries;
-  for (const auto& entry : rates) entries.push_back(&entry);
-  std::ranges::stable_sort(entries, std::greater(), &Rates::value_type::second);
-  return entries;
-}
-
-// The sum for each memory and cause stays as it was.
-void fold_smallest(Rates& rates) {
-  std::size_t frames = 0;
-  Rates folded;
-  for (const auto* entry : largest_first(rates)) {
-    const auto& [stack, rate] = *entry;
-    frames += stack.frames.size();
-    if (frames <= kMostFrames || stack.frames.empty()) continue;
-    folded[{.memory = stack.memory,
-            .cause = stack.cause,
-            .frames = {{.function = model::kSmallerStacks}},
-            .is_own = {false}}] += rate;
-    rates.erase(rates.find(stack));
+// The ranks on one host use up its RAM sooner than any one recording can tell.
+void hasten_forecast(const std::vector<Finding>& findings, model::MemoryChart& memory) {
+  for (const Finding& finding : findings) {
+    if (!memory.forecast || memory.forecast->limit.kind != "ram" || !uses_memory_up(finding))
+      continue;
+    const model::Forecast& joint = finding.forecast.value();
+    if (joint.limit.kind == "ram" && joint.seconds < memory.forecast->seconds)
+      memory.forecast = joint;
   }
-  for (const auto& [stack, rate] : folded) rates[stack] += rate;
 }
 
 }  // namespace
-
-ChartBook::FindingKey ChartBook::key_of(const Finding& finding) {
-  return {finding.cause, finding.memory, finding.site, finding.stack, finding.remedy};
-}
-
-ChartBook::Weight ChartBook::weight_of(const Finding& finding, double bytes_per_step) {
-  return {1 + static_cast<int>(finding.severity), bytes_per_step, false, 0};
-}
 
 void ChartBook::add_process(const History& history, const model::Timeline& timeline,
                             const std::vector<Finding>& findings, const Portions& portions,
                             const model::Origin& origin) {
   ++process_count_;
   Weight weight;
-  for (std::size_t index = 0; index < findings.size(); ++index) {
-    if (!names(findings[index], history.process())) continue;
-    const double rate = portions.contains(index) ? portions.at(index).bytes_per_step : 0;
-    weight = std::max(weight, weight_of(findings[index], rate));
+  for (const auto& [index, portion] : portions) {
+    weight = std::max(
+        weight, {.severity = findings[index].severity, .bytes_per_step = portion.bytes_per_step});
   }
-  std::get<2>(weight) = history.is_exact();
-  std::get<3>(weight) = peak_of(history.process(), model::kHost);
+  weight.has_steps = has_steps(history.clock().source);
+  weight.marks_steps = history.is_exact();
+  weight.peak = peak_of(history.process(), model::kHost);
   if (processes_.size() == kMostProcesses && weight <= processes_.rbegin()->first) return;
 
   model::ProcessChart chart = chart_process(history, timeline);
@@ -108,8 +97,8 @@ void ChartBook::add_process(const History& history, const model::Timeline& timel
 
 void ChartBook::add_plot(const History& history, const Finding& finding, const Portion& portion,
                          const model::Origin& origin) {
-  const Weight weight = weight_of(finding, portion.bytes_per_step);
-  FindingKey key = key_of(finding);
+  const Weight weight{.severity = finding.severity, .bytes_per_step = portion.bytes_per_step};
+  PlotKey key(identity_of(finding), finding.memory, finding.stack);
   if (const auto kept = plots_.find(key); kept != plots_.end() && kept->second.weight >= weight)
     return;
   auto plot = plot_finding(history, finding, portion);
@@ -122,57 +111,82 @@ void ChartBook::add_plot(const History& history, const Finding& finding, const P
   }
 }
 
-// Scaled to the finding's rate, which sums only the processes that live at the same time.
-void ChartBook::add_growth(const Finding& finding, std::vector<model::StackGrowth>& stacks) {
-  if (!finding.has_rate || finding.cause == model::Cause::kCache) return;
-  double total = 0;
-  for (const model::StackGrowth& growth : stacks) total += growth.bytes_per_step;
-  for (auto& [stack, rate] : stacks) {
-    if (rate > 0) growth_[std::move(stack)] += finding.bytes_per_step * rate / total;
+// The sum for each mistake stays as it was.
+void ChartBook::fold_smallest_stacks() {
+  std::vector<decltype(growth_)::iterator> entries;
+  for (auto entry = growth_.begin(); entry != growth_.end(); ++entry) entries.push_back(entry);
+  std::ranges::stable_sort(entries, std::greater(), [](auto entry) { return entry->second; });
+  std::size_t frames = 0;
+  std::map<StackKey, double> folded;
+  for (const auto entry : entries) {
+    const auto& [mistake, stack] = entry->first;
+    frames += stack.frames.size();
+    if (frames <= kMostFrames || stack.frames.empty()) continue;
+    const model::GrowingStack rest{.memory = stack.memory,
+                                   .cause = stack.cause,
+                                   .frames = {{.function = model::kSmallerStacks}},
+                                   .is_own = {false}};
+    folded[{mistake, rest}] += entry->second;
+    growth_.erase(entry);
   }
+  for (const auto& [key, rate] : folded) growth_[key] += rate;
 }
 
 void ChartBook::add(const model::Recording& recording, const model::Diagnosis& diagnosis,
                     const std::string& name) {
   ++recordings_;
   const std::vector<Finding>& findings = diagnosis.findings;
-  std::vector<std::vector<model::StackGrowth>> stacks(findings.size());
   for (const model::Timeline* timeline : choose_steps(recording).timelines) {
     const History history(recording, *timeline);
     if (history.size() < 2) continue;
-    const auto names_it = [&](const Finding& finding) { return names(finding, history.process()); };
-    Portions portions;
-    if (std::ranges::any_of(findings, names_it) && can_be_judged(recording, *timeline))
-      portions = find_portions(history, findings);
+    Portions portions = find_portions(history, findings, can_be_judged(recording, *timeline));
     const model::Origin origin = origin_of(history, name);
     add_process(history, *timeline, findings, portions, origin);
-    for (std::size_t index = 0; index < findings.size(); ++index) {
-      if (!names_it(findings[index])) continue;
-      Portion& portion = portions[index];
+    for (auto& [index, portion] : portions) {
       add_plot(history, findings[index], portion, origin);
-      std::ranges::move(portion.stacks, std::back_inserter(stacks[index]));
+      if (!has_lasting_rate(findings[index])) continue;
+      for (auto& [stack, rate] : portion.stacks) {
+        if (rate > 0) growth_[{identity_of(findings[index]), std::move(stack)}] += rate;
+      }
     }
+    fold_smallest_stacks();
   }
-  for (std::size_t index = 0; index < findings.size(); ++index)
-    add_growth(findings[index], stacks[index]);
-  fold_smallest(growth_);
+}
+
+// Scaled to the findings' rates, which sum only those processes that ran at the same time.
+std::vector<model::StackGrowth> ChartBook::growth_of(const model::Diagnosis& diagnosis) const {
+  std::map<std::string, double> reported;
+  for (const Finding& finding : diagnosis.findings) {
+    if (has_lasting_rate(finding)) reported[identity_of(finding)] += finding.bytes_per_step;
+  }
+  std::map<std::string, double> traced;
+  for (const auto& [key, rate] : growth_) traced[key.first] += rate;
+  std::vector<model::StackGrowth> growth;
+  for (const auto& [key, rate] : growth_) {
+    const auto& [mistake, stack] = key;
+    if (reported[mistake] > 0)
+      growth.push_back({stack, rate * reported[mistake] / traced[mistake]});
+  }
+  std::ranges::stable_sort(growth, std::greater(), &model::StackGrowth::bytes_per_step);
+  return growth;
 }
 
 model::Charts ChartBook::charts(const model::Diagnosis& diagnosis) const {
-  model::Charts charts{.recordings = recordings_};
+  model::Charts charts{.growth = growth_of(diagnosis), .recordings = recordings_};
   std::size_t values = 0;
   for (const auto& [weight, chart] : processes_) {
+    // A rank that ended before its first step has only seconds, which must not pass for steps.
+    if (weight.has_steps != has_steps(diagnosis.steps.source)) continue;
     values += values_in(chart);
     if (values > kMostValues && !charts.processes.empty()) break;
-    charts.processes.push_back(chart);
+    for (model::MemoryChart& memory : charts.processes.emplace_back(chart).memories)
+      hasten_forecast(diagnosis.findings, memory);
   }
   charts.omitted_processes = process_count_ - std::ssize(charts.processes);
   for (const Finding& finding : diagnosis.findings) {
-    const auto kept = plots_.find(key_of(finding));
+    const auto kept = plots_.find({identity_of(finding), finding.memory, finding.stack});
     charts.plots.push_back(kept != plots_.end() ? std::optional(kept->second.plot) : std::nullopt);
   }
-  for (const auto* entry : largest_first(growth_))
-    charts.growth.push_back({.stack = entry->first, .bytes_per_step = entry->second});
   return charts;
 }
 

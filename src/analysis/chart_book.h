@@ -17,31 +17,38 @@ class ChartBook {
   [[nodiscard]] model::Charts charts(const model::Diagnosis& diagnosis) const;
 
  private:
-  // Severity, with none below a note; rate; whether it marks steps; size. The greater is worse.
-  using Weight = std::tuple<int, double, bool, double>;
-  using FindingKey = std::tuple<model::Cause, std::string, std::optional<model::Frame>,
-                                std::vector<model::Frame>, std::string>;
+  // The greater has the better claim to a place.
+  struct Weight {
+    bool has_steps = false;
+    std::optional<model::Severity> severity;
+    double bytes_per_step = 0;
+    bool marks_steps = false;
+    double peak = 0;
+
+    auto operator<=>(const Weight&) const = default;
+  };
   struct WeighedPlot {
     Weight weight;
     model::Plot plot;
   };
+  // Both begin with identity_of() their finding.
+  using PlotKey = std::tuple<std::string, std::string, std::vector<model::Frame>>;
+  using StackKey = std::pair<std::string, model::GrowingStack>;
   using Portions = std::map<std::size_t, Portion>;
-
-  static FindingKey key_of(const model::Finding& finding);
-  static Weight weight_of(const model::Finding& finding, double bytes_per_step);
 
   void add_process(const History& history, const model::Timeline& timeline,
                    const std::vector<model::Finding>& findings, const Portions& portions,
                    const model::Origin& origin);
   void add_plot(const History& history, const model::Finding& finding, const Portion& portion,
                 const model::Origin& origin);
-  void add_growth(const model::Finding& finding, std::vector<model::StackGrowth>& stacks);
+  void fold_smallest_stacks();
+  [[nodiscard]] std::vector<model::StackGrowth> growth_of(const model::Diagnosis& diagnosis) const;
 
   std::int64_t recordings_ = 0;
   std::int64_t process_count_ = 0;
   std::multimap<Weight, model::ProcessChart, std::greater<>> processes_;
-  std::map<FindingKey, WeighedPlot> plots_;
-  std::map<model::GrowingStack, double> growth_;
+  std::map<PlotKey, WeighedPlot> plots_;
+  std::map<StackKey, double> growth_;
 };
 
 }  // namespace ebbline::analysis

@@ -62,8 +62,8 @@ Plot plot_live_bytes(const History& history, const Finding& finding, const Porti
     return {.name = "the heap after each collection",
             .values = polled(history, model::kRuntimeLiveGauge)};
   }
-  Plot whole{.name = "live " + finding.memory + " memory",
-             .values = portion.traits.in_account ? sum_accounts(history, finding.memory, false)
+  Plot whole{.name = "live " + portion.memory + " memory",
+             .values = portion.traits.in_account ? sum_accounts(history, portion.memory, false)
                                                  : history.live()};
   if (finding.cause == Cause::kGarbage) {
     const auto freed_any = [](const model::Probe& probe) { return !probe.changes.empty(); };
@@ -92,9 +92,9 @@ Plot plot_handles(const History& history, const Portion& portion) {
   return {};
 }
 
-Plot plot_surplus(const History& history, const Finding& finding) {
+Plot plot_surplus(const History& history, const Portion& portion) {
   for (const auto& [number, account] : history.process().accounts) {
-    if (account.role != model::Role::kRemainder || account.memory != finding.memory) continue;
+    if (account.role != model::Role::kRemainder || account.memory != portion.memory) continue;
     const unsigned own = model::used_class(number);
     if (history.gauge(model::blocks_gauge(own)).back() > 0)
       return {.name = "what the driver holds for it", .values = polled(history, own)};
@@ -122,20 +122,20 @@ Plot choose_plot(const History& history, const Finding& finding, const Portion& 
     case Cause::kCache: return plot_live_bytes(history, finding, portion);
     case Cause::kHandles: return plot_handles(history, portion);
     case Cause::kFragmentation:
-    case Cause::kUnattributed: return plot_surplus(history, finding);
+    case Cause::kUnattributed: return plot_surplus(history, portion);
     case Cause::kSlowdown: return plot_step_time(history);
     case Cause::kCopyOnWrite:
       return {.name = "pages copied from its parent",
               .values = since_first(polled(history, model::kCopiedGauge))};
     case Cause::kPool: {
-      Series idle = sum_accounts(history, finding.memory, true);
-      add_to(idle, sum_accounts(history, finding.memory, false), -1);
-      return {.name = "idle " + finding.memory + " memory in pools", .values = idle};
+      Series idle = sum_accounts(history, portion.memory, true);
+      add_to(idle, sum_accounts(history, portion.memory, false), -1);
+      return {.name = "idle " + portion.memory + " memory in pools", .values = idle};
     }
     case Cause::kOutsidePool:
     case Cause::kSpill:
-      return {.name = "all that it holds of " + finding.memory,
-              .values = sum_accounts(history, finding.memory, true)};
+      return {.name = "all that it holds of " + portion.memory,
+              .values = sum_accounts(history, portion.memory, true)};
   }
   return {};
 }
@@ -144,6 +144,8 @@ Plot choose_plot(const History& history, const Finding& finding, const Portion& 
 
 std::optional<Plot> plot_finding(const History& history, const Finding& finding,
                                  const Portion& portion) {
+  // A process that calls exec has several histories, and a finding's rate is from only one.
+  if (finding.has_rate && portion.stacks.empty()) return std::nullopt;
   Plot plot = choose_plot(history, finding, portion);
   if (std::ranges::none_of(plot.values, [](double value) { return std::abs(value) > 0; }))
     return std::nullopt;

@@ -7,7 +7,7 @@
 
 namespace ebbline::analysis {
 
-// `portion` is blank for a cause that is not found from growth. The origin is left to the caller.
+// The origin is left to the caller.
 std::optional<model::Plot> plot_finding(const History& history, const model::Finding& finding,
                                         const Portion& portion);
 

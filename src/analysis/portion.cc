@@ -10,22 +10,26 @@ namespace {
 using model::Cause;
 using model::Finding;
 
+bool names(const Finding& finding, const model::Process& process) {
+  return std::ranges::count(finding.pids, process.pid) > 0;
+}
+
 // Lines that one holder keeps are one finding, under the largest of them.
-std::optional<std::size_t> index_of(const Finding& observed, const model::Process& process,
+std::optional<std::size_t> index_of(const Observation& observation,
                                     const std::vector<Finding>& findings) {
+  const Finding& observed = observation.finding;
   std::optional<std::size_t> best;
-  int most_alike = -1;
+  std::pair<bool, bool> best_match;
   for (std::size_t index = 0; index < findings.size(); ++index) {
     const Finding& finding = findings[index];
-    if (finding.cause != observed.cause || finding.memory != observed.memory ||
-        !names(finding, process))
+    if (finding.cause != observed.cause ||
+        model::kind_of(finding.memory) != model::kind_of(observed.memory) ||
+        !names(finding, *observation.process))
       continue;
-    const int alike = (finding.site == observed.site ? 4 : 0) +
-                      (finding.stack == observed.stack ? 2 : 0) +
-                      (finding.claim == observed.claim ? 1 : 0);
-    if (alike <= most_alike) continue;
+    const std::pair match(finding.key == observation.key, finding.memory == observed.memory);
+    if (best && match <= best_match) continue;
     best = index;
-    most_alike = alike;
+    best_match = match;
   }
   return best;
 }
@@ -65,6 +69,7 @@ class Tracer {
     const Span span = span_of(history_, finding);
     if (portion.stacks.empty()) {
       portion.traits = static_cast<const Traits&>(observation);
+      portion.memory = finding.memory;
       portion.span = span;
     }
     portion.bytes_per_step += finding.bytes_per_step;
@@ -125,12 +130,13 @@ class Tracer {
 
 }  // namespace
 
-bool names(const Finding& finding, const model::Process& process) {
-  return std::ranges::count(finding.pids, process.pid) > 0;
-}
-
 std::map<std::size_t, Portion> find_portions(const History& history,
-                                             const std::vector<Finding>& findings) {
+                                             const std::vector<Finding>& findings, bool is_judged) {
+  std::map<std::size_t, Portion> portions;
+  for (std::size_t index = 0; index < findings.size(); ++index) {
+    if (names(findings[index], history.process())) portions[index].memory = findings[index].memory;
+  }
+  if (portions.empty() || !is_judged) return portions;
   // A diagnosis keeps one stack and one rate for each finding, so the causes are asked again.
   Results results;
   for (const auto find : {find_garbage, find_leaks, find_heap_leaks, find_caches,
@@ -139,9 +145,8 @@ std::map<std::size_t, Portion> find_portions(const History& history,
     find(history, results);
   }
   Tracer tracer(history);
-  std::map<std::size_t, Portion> portions;
   for (const Observation& observation : results.observations) {
-    if (const auto index = index_of(observation.finding, history.process(), findings))
+    if (const auto index = index_of(observation, findings))
       tracer.add(observation, portions[*index]);
   }
   return portions;

@@ -1,6 +1,7 @@
 // Traces a finding back into one process: how fast it grows there, and from which stacks.
 #pragma once
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace ebbline::analysis {
 
 // What one process adds to one finding.
 struct Portion {
+  std::string memory;  // a finding names only one of the devices of its ranks
   Traits traits;
   Span span;
   double bytes_per_step = 0;
@@ -19,10 +21,10 @@ struct Portion {
   std::vector<model::StackGrowth> stacks;
 };
 
-bool names(const model::Finding& finding, const model::Process& process);
-
-// By the index of the finding. Those that were not found from this history are missing.
+// For each finding that names the process, by its index. Only the memory is filled in where the
+// cause is not found from growth, or the history is too short to be judged.
 std::map<std::size_t, Portion> find_portions(const History& history,
-                                             const std::vector<model::Finding>& findings);
+                                             const std::vector<model::Finding>& findings,
+                                             bool is_judged);
 
 }  // namespace ebbline::analysis

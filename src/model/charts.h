@@ -17,7 +17,7 @@ inline constexpr double kNotSeen = std::numeric_limits<double>::quiet_NaN();
 
 // The process that a chart shows.
 struct Origin {
-  std::string recording;  // empty where there is only one
+  std::string recording;
   std::string host;
   std::optional<int> rank;
   int pid = 0;
@@ -59,7 +59,7 @@ struct MemoryChart {
   std::vector<Curve> levels;
   std::optional<Limit> limit;
   std::optional<Forecast> forecast;
-  double forecast_rise = 0;  // in this process, from its last point until then
+  double bytes_per_second = 0;  // that this process adds to the pace of that forecast
 };
 
 struct ProcessChart {
@@ -107,7 +107,7 @@ struct Charts {
   std::int64_t omitted_processes = 0;
   std::vector<std::optional<Plot>> plots;  // one for each finding
   std::vector<StackGrowth> growth;         // the largest first
-  std::int64_t recordings = 0;             // over which the growth is summed
+  std::int64_t recordings = 0;             // that were read
 };
 
 }  // namespace ebbline::model

@@ -81,7 +81,7 @@ Json memory_json(const model::MemoryChart& chart) {
                            ? Json{{"step", chart.forecast->step},
                                   {"seconds", chart.forecast->seconds},
                                   {"duration", model::format_duration(chart.forecast->seconds)},
-                                  {"rise", chart.forecast_rise}}
+                                  {"rise", chart.bytes_per_second * chart.forecast->seconds}}
                            : Json()}};
 }
 
@@ -226,7 +226,6 @@ std::string to_html(const model::Diagnosis& diagnosis, const model::Charts& char
                {"started", diagnosis.run.unix_time},
                {"guard", guard.text},
                {"parts", parts_json(diagnosis)},
-               {"recordings", charts.recordings},
                {"processes", processes},
                {"omittedProcesses", charts.omitted_processes},
                {"findings", findings_json(diagnosis, charts, frames)},

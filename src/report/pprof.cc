@@ -165,10 +165,6 @@ class Encoder {
              charts.growth.empty()
                  ? "No finding has a lasting rate in bytes, so there are no samples"
                  : "The share of each stack in a finding's rate is estimated from samples");
-    if (charts.recordings > 1) {
-      add_text(profile_, profile::kComment,
-               fmt::format("Rates are summed over {} recordings", charts.recordings));
-    }
   }
 
   std::string bytes_;

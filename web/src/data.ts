@@ -171,7 +171,6 @@ export interface Data {
   started: number;
   guard: string;
   parts: Part[];
-  recordings: number;
   processes: ProcessChart[];
   omittedProcesses: number;
   findings: FindingView[];
@@ -179,7 +178,12 @@ export interface Data {
   frames: Frame[];
 }
 
-export const data: Data = JSON.parse(document.getElementById("data")?.textContent ?? "");
+// In a job's names, these could make a line of code read as another.
+const TURNS_TEXT = /[\u202a-\u202e\u2066-\u2069]/g;
+
+export const data: Data = JSON.parse(
+  document.getElementById("data")?.textContent?.replace(TURNS_TEXT, " ") ?? "",
+);
 
 export const hasManyProcesses =
   data.processes.length + data.omittedProcesses > 1 || data.report.balance.count > 1;

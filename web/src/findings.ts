@@ -106,7 +106,7 @@ function card(finding: Finding, view: FindingView, isOpen: boolean): HTMLElement
     ...leads(view),
     holder(finding),
     finding.library && row("through", finding.library),
-    processes(finding),
+    !view.scope && processes(finding),
     evidence.length > 0 && row("evidence", element("ul", {}, ...evidence)),
     finding.guard && row("guard", finding.guard),
     stack(view),

@@ -4,7 +4,7 @@ import { select } from "d3-selection";
 import { data } from "./data";
 import { button, checkbox, choice, element, note, onKeys, onWidth, section } from "./dom";
 import { type Branch, treeOf } from "./flame_tree";
-import { bytes, counted } from "./format";
+import { bytes } from "./format";
 
 const KEYS = "Click a frame to zoom. Keys: arrows move, Enter zooms, 0 goes back.";
 
@@ -42,10 +42,8 @@ class Flame {
       checkbox("Fold library frames", this.folds, fold),
       element("span", { class: "buttons" }, button("All stacks", reset)),
     );
-    const summed =
-      data.recordings > 1 ? `, summed over ${counted(data.recordings, "recording")}` : "";
     const remark = note(
-      `Width is the findings' rate${summed}; each stack's share of it is estimated from samples. ` +
+      "Width is the findings' rate; each stack's share of it is estimated from samples. " +
         `Your own code is orange. ${KEYS}`,
     );
     this.root = element("div", { class: "card" }, controls, this.reading, this.graph, remark);

@@ -121,7 +121,9 @@ export function memoryPanel(chart: MemoryChart, events: Curve[], scene: Scene): 
     const last = totals.at(-1);
     if (!showsLimit || !forecast || end === undefined || !last) return;
     const reached = Math.min(last + forecast.rise, Math.max(limit.bytes, last));
-    const label = reached < 0.9 * limit.bytes ? "runs out, as others hold the rest" : "";
+    const isShared = limit.kind === "ram" || limit.kind === "cgroup";
+    const label =
+      isShared && reached < 0.9 * limit.bytes ? "runs out, as others hold the rest" : "";
     over.forecast([view.xs.at(-1) ?? 0, last], [end, reached], label);
   };
   const label = `Plot of ${title}. ${PLOT_KEYS}`;
