@@ -2,15 +2,11 @@ import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.lang.reflect.Field;
-import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
 import sun.misc.Unsafe;
 
-/**
- * Usage: Training STEPS REQUEST_FD REPLY_FD, which takes STEPS steps for each byte that it reads.
- * Or: Training broken|periodic|freed STEPS, whose steps each leave a buffer to a cleaner.
- */
+/** Usage: Training STEPS REQUEST_FD REPLY_FD. It takes STEPS steps for each byte that it reads. */
 public class Training {
     static final int WIDTH = 64;
     static Unsafe unsafe;
@@ -35,33 +31,10 @@ public class Training {
         }
     }
 
-    static void leaveBuffers(String form, int steps) {
-        long start = System.nanoTime();
-        for (int step = 1; step <= steps; step++) {
-            ByteBuffer buffer = ByteBuffer.allocateDirect(8 << 20);
-            for (int pass = 0; pass < 16; pass++) {
-                for (int at = 0; at < buffer.capacity(); at += 8) {
-                    buffer.putDouble(at, buffer.getDouble(at) * 0.5 + pass);
-                }
-            }
-            if (form.equals("freed")) {
-                unsafe.invokeCleaner(buffer);
-            } else if (form.equals("periodic") && step % 10 == 0) {
-                System.gc();
-            }
-            System.out.println("step " + step);
-        }
-        System.out.println("took " + (System.nanoTime() - start) / 1e9 + " s");
-    }
-
     public static void main(String[] arguments) throws IOException, ReflectiveOperationException {
         Field field = Unsafe.class.getDeclaredField("theUnsafe");
         field.setAccessible(true);
         unsafe = (Unsafe) field.get(null);
-        if (arguments.length == 2) {
-            leaveBuffers(arguments[0], Integer.parseInt(arguments[1]));
-            return;
-        }
         try (var requests = new FileInputStream("/dev/fd/" + arguments[1]);
                 var replies = new FileOutputStream("/dev/fd/" + arguments[2])) {
             for (int step = 0; step < 2000; step++) {

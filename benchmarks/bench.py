@@ -3,12 +3,15 @@
 import argparse
 import json
 import os
+import shutil
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +19,8 @@ from turns import Player, status_mib, total_cpu
 
 HERE = Path(__file__).resolve().parent
 TRAINING = str(HERE / "training.py")
-GUARD = ["--device-limit", "256MiB", "--collect"]
+LIMIT_MIB = 256
+GUARD = ["--device-limit", f"{LIMIT_MIB}MiB", "--collect"]
 STEPS_IN_A_TURN = {"conv": 4, "mlp": 40, "leaking-mlp": 40}
 
 
@@ -166,30 +170,56 @@ def time_loop(bench: Bench, tool: str, command: Sequence[str]) -> tuple[float, f
     return float(words[-2]), usage.ru_maxrss / 1024
 
 
-def guard(bench: Bench) -> None:
-    """Garbage that owns native memory, four ways, and then a job that needs no guard."""
-    for name, job in (
-        ("Julia", [julia(bench), str(HERE.parent / "examples/julia/device_buffers.jl")]),
-        ("Python", [sys.executable, str(HERE / "cycles.py")]),
-        ("Java", java(bench)),
-    ):
-        ways = [("bare", "broken"), ("bare", "periodic"), ("guard", "broken"), ("bare", "freed")]
-        rounds = [
-            {way: time_loop(bench, way[0], [*job, way[1], "250"]) for way in ways[:: (-1) ** turn]}
-            for turn in range(bench.peer_rounds)
+def java_on_opencl(bench: Bench) -> list[str]:
+    programs, library = HERE.parent / "tests" / "programs", str(bench.folder / "natives.so")
+    headers = Path(shutil.which("javac") or "javac").resolve().parents[1] / "include"
+    flags = ["-std=c++20", "-O2", "-shared", "-fPIC", f"-I{headers}", f"-I{headers}/linux"]
+    source = programs / "java_opencl.cc"
+    subprocess.run(["g++", *flags, source, "-o", library, "-lOpenCL"], check=True)
+    subprocess.run(["javac", "-d", bench.folder, programs / "DeviceBuffers.java"], check=True)
+    return ["java", "DeviceBuffers", library]
+
+
+def guard_four_ways(bench: Bench, name: str, job: Sequence[str], steps: int) -> None:
+    ways = {
+        "as it is": ("bare", "broken"),
+        "periodic": ("bare", "periodic"),
+        "guarded": ("guard", "broken"),
+        "by hand": ("bare", "freed"),
+    }
+    seconds: dict[str, list[float]] = {way: [] for way in ways}
+    peaks: dict[str, list[float]] = {way: [] for way in ways}
+    held = []
+    for turn in range(bench.peer_rounds):
+        for way, (tool, form) in list(ways.items())[:: (-1) ** turn]:
+            took, peak = time_loop(bench, tool, [*job, form, str(steps)])
+            seconds[way].append(took)
+            peaks[way].append(peak)
+        report = subprocess.check_output(
+            [bench.ebbline, "report", "--json", "guard.ebb"], cwd=bench.folder
+        )
+        held += [
+            one["bytes"] / 2**20 for one in json.loads(report)["peaks"] if one["memory"] != "host"
         ]
-        for way, label in zip(ways, ("as it is", "periodic", "guarded", "by hand"), strict=True):
-            bench.show(f"{name} {label}, peak", [one[way][1] for one in rounds], "MiB", None)
-            if label != "by hand":
-                ratios = [one[way][0] / one[ways[3]][0] for one in rounds]
-                bench.show(
-                    f"{name} {label}, time over by hand",
-                    ratios,
-                    "x",
-                    1.15 if label == "guarded" else None,
-                )
-        ratios = [one[ways[2]][0] / one[ways[1]][0] for one in rounds]
-        bench.show(f"{name} guarded, time over periodic", ratios, "x", 1)
+
+    def ratios(way: str, base: str) -> list[float]:
+        return [one / other for one, other in zip(seconds[way], seconds[base], strict=True)]
+
+    for way in ways:
+        bench.show(f"{name} {way}, peak", peaks[way], "MiB", None)
+        if way != "by hand":
+            bar = 1.15 if way == "guarded" else None
+            bench.show(f"{name} {way}, time over by hand", ratios(way, "by hand"), "x", bar)
+    bench.show(f"{name} guarded, time over periodic", ratios("guarded", "periodic"), "x", 1)
+    bench.show(f"{name} guarded, most on the device", [max(held)], "MiB", LIMIT_MIB)
+
+
+def guard(bench: Bench) -> None:
+    """Garbage that owns device memory, and then a job that needs no guard."""
+    example = str(HERE.parent / "examples/julia/device_buffers.jl")
+    guard_four_ways(bench, "Julia", [julia(bench), example], 500)
+    guard_four_ways(bench, "Python", [sys.executable, str(HERE / "cycles.py")], 250)
+    guard_four_ways(bench, "Java", java_on_opencl(bench), 500)
     command = [sys.executable, TRAINING, "mlp", "40"]
     ratios = [bench.race("guard", command, 60, base="ebbline") for _ in range(bench.rounds)]
     bench.show("CPU per step, mlp, guarded over watched", ratios, "x", 1.01)
@@ -228,12 +258,45 @@ def recording(bench: Bench) -> None:
     bench.show("time to report it", seconds, "s", 1)
 
 
+def ranks(bench: Bench) -> None:
+    """Copies of one PyTorch rank's recording, each given a rank of its own."""
+    job = ["env", "RANK=0", "WORLD_SIZE=2", sys.executable, TRAINING, "leaking-mlp", "1000"]
+    total_cpu(bench.under("ebbline", job), bench.folder)
+    bench.show(
+        "recording of one rank", [(bench.folder / "run.ebb").stat().st_size / 1e6], "MB", None
+    )
+    paths = [bench.folder / f"rank{rank}.ebb" for rank in range(1024)]
+    for rank, path in enumerate(paths):
+        shutil.copy(bench.folder / "run.ebb", path)
+        with closing(sqlite3.connect(path, isolation_level=None)) as database:
+            database.execute("PRAGMA synchronous = OFF")
+            database.execute("UPDATE processes SET rank = ?, rank_count = 1024", [rank])
+    os.sync()
+
+    def merge(count: int) -> tuple[float, float]:
+        start = time.monotonic()
+        command = [bench.ebbline, "report", "--json", *map(str, paths[:count])]
+        job = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        assert job.stdout is not None
+        output = job.stdout.read()
+        _, job.returncode, usage = os.wait4(job.pid, 0)
+        seconds = time.monotonic() - start
+        if len(json.loads(output)["findings"][0]["ranks"]) != count:
+            raise RuntimeError("the leak was not found in every rank")
+        return seconds, usage.ru_maxrss / 1024
+
+    rounds = [(merge(256), merge(1024)) for _ in range(bench.peer_rounds)]
+    bench.show("time to merge 1,024 recordings", [many[0] for _, many in rounds], "s", 10)
+    bench.show("its peak memory", [many[1] for _, many in rounds], "MiB", 1024)
+    bench.show("its time over that for 256", [many[0] / few[0] for few, many in rounds], "x", 4.5)
+
+
 def main() -> int:
     # Whether glibc trims its heap in each step is a lottery that moves `conv` by 10%, bare or not.
     os.environ.update(MALLOC_TRIM_THRESHOLD_=str(2**30), MALLOC_MMAP_THRESHOLD_=str(2**25))
     parts = {
         part.__name__: part
-        for part in (steps, whole, pairs, devices, runtimes, guard, memory, recording)
+        for part in (steps, whole, pairs, devices, runtimes, guard, memory, recording, ranks)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")

@@ -34,7 +34,7 @@ bool send_current(wire::RecordKind kind, std::uint32_t tag, wire::Bytes header) 
     g_state.changed[count++] = {
         .bytes = bytes, .blocks = static_cast<std::int32_t>(blocks), .size_class = size_class};
   }
-  if (!g_segment->ring.push(wire::Urgency::kOptional, kind, tag, header,
+  if (!g_segment->ring.push(g_thread.urgency, kind, tag, header,
                             std::as_bytes(std::span(g_state.changed.data(), count)))) {
     return false;
   }

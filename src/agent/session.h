@@ -44,6 +44,7 @@ struct ThreadState {
   bool inside_device;          // nor is a driver call that passes through a second hook
   std::uint64_t last_holding;  // the key of the device memory that the thread took last
   bool shares_counts;          // the thread is ending, or found no free slot
+  wire::Urgency urgency;       // of the stacks and levels that it sends
 };
 
 // NOLINTBEGIN(bugprone-dynamic-static-initializers): all three are zero-initialised.

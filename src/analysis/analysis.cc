@@ -1,5 +1,7 @@
 #include "analysis/analysis.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "analysis/cause.h"
@@ -13,6 +15,7 @@
 #include "analysis/probes.h"
 #include "analysis/ranks.h"
 #include "analysis/step_choice.h"
+#include "model/units.h"
 
 namespace ebbline::analysis {
 
@@ -48,6 +51,20 @@ void find_growth(const History& history, Results& results) {
     find_slowdown(history, results);
 }
 
+// It is no problem, but the job cannot be said to keep within the allowance either.
+void doubt_weak_growth(double allowance, Results& results) {
+  for (const Observation& observation : results.observations) {
+    const model::Finding& finding = observation.finding;
+    if (!observation.stays_a_note || !finding.ignored_by.empty() ||
+        finding.bytes_per_step <= allowance)
+      continue;
+    results.doubts.push_back(fmt::format(
+        "a note's {} is past --max-growth, on evidence too weak for a problem; run it for longer",
+        model::format_bytes(finding.bytes_per_step)));
+    return;
+  }
+}
+
 }  // namespace
 
 model::Diagnosis diagnose(const model::Recording& recording, const Rules& rules) {
@@ -70,6 +87,7 @@ model::Diagnosis diagnose(const model::Recording& recording, const Rules& rules)
     append(results.doubts, own.doubts);
   }
   apply_ignores(recording.run.ignored, results);
+  if (rules.most_growth) doubt_weak_growth(*rules.most_growth, results);
 
   model::Diagnosis diagnosis{
       .verdict = results.doubts.empty() ? model::Verdict::kHealthy : model::Verdict::kInconclusive,

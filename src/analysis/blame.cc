@@ -166,6 +166,7 @@ std::string key_of(const Blame& blame, const Frame* asker) {
 Blame blame(const model::Recording& recording, const model::Process& process, model::Id stack,
             bool on_device) {
   Blame blame;
+  blame.stack.reserve(recording.stacks.at(stack).size());
   for (const model::Id frame : recording.stacks.at(stack)) {
     blame.stack.push_back(recording.frames.at(frame));
   }

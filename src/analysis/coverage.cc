@@ -19,6 +19,9 @@ constexpr std::int64_t kFewestSteps = 10;
 constexpr std::int64_t kFewestSeconds = 5;
 constexpr Microseconds kShortestUnsteppedTime = 5 * model::kSecond;
 
+// Naming the frames of a large library on a busy machine takes less.
+constexpr Microseconds kShortestAbsence = 5 * model::kSecond;
+
 struct GapText {
   model::Gap gap;
   const char* blind_spot;
@@ -148,6 +151,12 @@ void report_run(const model::Run& run, const model::Clock& clock, Results& resul
     results.blind_spots.push_back(fmt::format(
         "the recording stops after {}: the job is still running, or the collector could not go on",
         model::format_duration(static_cast<double>(run.duration) / model::kSecond)));
+  }
+  if (run.unattended >= kShortestAbsence) {
+    results.blind_spots.push_back(fmt::format(
+        "the collector stood still for {}, so that time lacks its measurements, and may lack lines "
+        "and short processes",
+        model::format_duration(static_cast<double>(run.unattended) / model::kSecond)));
   }
   if (run.omitted_processes > 0) {
     results.blind_spots.push_back(

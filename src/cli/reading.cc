@@ -11,6 +11,7 @@
 
 #include "analysis/combination.h"
 #include "analysis/redaction.h"
+#include "cli/allowance.h"
 #include "cli/progress.h"
 #include "model/error.h"
 #include "model/units.h"
@@ -69,16 +70,19 @@ struct Judged {
 };
 
 Judged judge(const Reading& reading, const std::string& path) {
-  Judged judged;
+  const TimeAllowance allowance(path);
   try {
-    judged.recording = recording::read(path);
+    Judged judged{.recording = recording::read(path)};
+    for (const std::string& pattern : reading.ignored)
+      judged.recording.run.ignored += pattern + "\n";
+    if (reading.redacts) analysis::redact(judged.recording, home());
+    judged.diagnosis = analysis::diagnose(judged.recording, reading.rules);
+    return judged;
   } catch (const Error& error) {
     return {.trouble = shown(reading, error.what())};
+  } catch (const std::bad_alloc&) {
+    return {.trouble = shown(reading, path + " takes more memory to diagnose than is allowed")};
   }
-  for (const std::string& pattern : reading.ignored) judged.recording.run.ignored += pattern + "\n";
-  if (reading.redacts) analysis::redact(judged.recording, home());
-  judged.diagnosis = analysis::diagnose(judged.recording, reading.rules);
-  return judged;
 }
 
 std::size_t count_workers() {
@@ -91,6 +95,7 @@ std::size_t count_workers() {
 
 model::Diagnosis read_and_diagnose(const Reading& reading, const Visitor& visit) {
   const std::vector<std::string> paths = list_paths(reading.recordings);
+  limit_memory_for(paths);
   std::optional<Progress> progress;
   if (reading.shows_progress)
     progress.emplace(paths.size() > 1 ? "reading the recordings" : "reading the recording",
@@ -108,6 +113,7 @@ model::Diagnosis read_and_diagnose(const Reading& reading, const Visitor& visit)
     begun.pop_front();
     const std::string path = shown(reading, paths[next]);
     if (judged.trouble.empty()) {
+      const TimeAllowance allowance(paths[next]);
       if (visit) visit(judged.recording, judged.diagnosis, path);
       combination.add(path, std::move(judged.diagnosis));
     } else {

@@ -85,6 +85,8 @@ class Collector {
   }
 
   void tick() {
+    run_.unattended = std::max(run_.unattended, now() - last_tick_);
+    last_tick_ = now();
     if (limits_chore_.due(now(), now())) {
       if (const auto headroom = limits_.tightest()) {
         run_.limit = headroom->limit;
@@ -190,6 +192,7 @@ class Collector {
   Descriptor root_exit_;
   bool supervised_ = true;
   bool exit_signalled_ = false;
+  Microseconds last_tick_ = 0;
   Microseconds next_save_ = model::kSecond / 2;
   Chore limits_chore_{100'000, 500'000};
   Chore driver_chore_{20'000, 1'000'000};

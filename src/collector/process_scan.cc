@@ -66,9 +66,18 @@ model::Gap why_unwatched(const std::string& executable) {
   return privileged ? model::kPrivilegedProgram : model::kNotPreloaded;
 }
 
-bool maps_a_segment(int pid) {
-  return read_text(fmt::format("/proc/{}/maps", pid), 16 << 20).find("/memfd:ebbline") !=
-         std::string::npos;
+bool shares_segment(int pid, const void* segment) {
+  constexpr std::size_t kLongestMaps = 16 << 20;
+  const std::string ours = "\n" + read_text("/proc/self/maps", kLongestMaps);
+  const std::size_t at =
+      ours.find(fmt::format("\n{:08x}-", reinterpret_cast<std::uintptr_t>(segment)));
+  if (at == std::string::npos) return false;
+  std::string skipped;
+  std::string device;
+  std::string inode;
+  std::istringstream(ours.substr(at, 200)) >> skipped >> skipped >> skipped >> device >> inode;
+  return read_text(fmt::format("/proc/{}/maps", pid), kLongestMaps)
+             .find(fmt::format(" {} {} ", device, inode)) != std::string::npos;
 }
 
 }  // namespace ebbline::collector

@@ -20,7 +20,7 @@ std::vector<FoundProcess> scan_process_tree(int root);
 // Why the loader would not put the agent in this program.
 model::Gap why_unwatched(const std::string& executable);
 
-// Whether an agent has shared its memory from this process, since its last exec.
-bool maps_a_segment(int pid);
+// Whether the process still maps the file that we have at `segment`. An exec ends that.
+bool shares_segment(int pid, const void* segment);
 
 }  // namespace ebbline::collector

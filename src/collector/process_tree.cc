@@ -74,7 +74,8 @@ void ProcessTree::find_unwatched(int root, model::Microseconds now) {
     // A watched process may hide its path without calling exec.
     if (known != living_.end() && !executable.starts_with('/')) continue;
     // Under an emulator, the kernel and the agent name different programs.
-    if (known != living_.end() && known->second.segment() != nullptr && maps_a_segment(pid))
+    if (known != living_.end() && known->second.segment() != nullptr &&
+        shares_segment(pid, known->second.segment()))
       continue;
     model::Process info{.pid = pid,
                         .parent_pid = parent_pid,

@@ -15,6 +15,9 @@ constexpr model::Microseconds kLongestSetUp = 3 * model::kSecond;
 // Stacks from a run's first seconds are mostly imports, and naming them is most of our work.
 constexpr std::size_t kSetUpPoints = std::size_t{4} * model::kSecondsClockRate;
 
+// The job can scribble on what it sends.
+bool is_step(std::int64_t step) { return step >= 0 && step <= kMostSteps; }
+
 void publish(Catalog& catalog, std::span<const model::Change> changes, int sign = 1) {
   for (const auto [gauge, amount] : changes) {
     if (gauge >= model::kFirstSiteGauge && sign * amount > 0)
@@ -74,6 +77,7 @@ void WatchedProcess::drain(Clocks& clocks, RunStart start) {
   saved_ = false;
   feed_->drain([&](const wire::StepRecord& step, const Measurement& measurement) {
     take(measurement);
+    if (!is_step(step.step)) return;
     const auto source = step.source == wire::StepSource::kCall ? model::StepSource::kCall
                                                                : model::StepSource::kOptimizer;
     if (!own_clock_ || clocks.all().at(*own_clock_).source < source) {
@@ -92,7 +96,8 @@ void WatchedProcess::drain(Clocks& clocks, RunStart start) {
   const wire::Segment& segment = feed_->segment();
   if (own_clock_ && (clocks.all().at(*own_clock_).source == model::StepSource::kCall) ==
                         (segment.step_source.load() == wire::StepSource::kCall)) {
-    clocks.advance(*own_clock_, segment.steps.load(), 0);
+    if (const std::int64_t steps = segment.steps.load(); is_step(steps))
+      clocks.advance(*own_clock_, steps, 0);
   }
 }
 

@@ -2,17 +2,18 @@
 
 namespace ebbline::recording {
 
-std::string Row::text(int column) const {
+std::string_view Row::bytes(int column) const {
   const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
   const auto size = static_cast<std::size_t>(sqlite3_column_bytes(statement_, column));
-  return bytes != nullptr ? std::string(bytes, size) : std::string();
+  return bytes != nullptr ? std::string_view(bytes, size) : std::string_view();
 }
 
 Database::Database(const std::string& path) {
   // SQLite gives names such as ":memory:" and "file:..." a meaning of their own.
   const std::string plain = path.starts_with('/') ? path : "./" + path;
   sqlite3* connection = nullptr;
-  const int code = sqlite3_open_v2(plain.c_str(), &connection, SQLITE_OPEN_READWRITE, nullptr);
+  const int code = sqlite3_open_v2(plain.c_str(), &connection,
+                                   SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
   connection_.reset(connection);
   check(code);
 }
@@ -41,6 +42,17 @@ bool Database::advance(sqlite3_stmt* statement) {
   if (sqlite3_step(statement) == SQLITE_ROW) return true;
   check(sqlite3_reset(statement));
   return false;
+}
+
+void Database::charge_for_row(sqlite3_stmt* statement) {
+  constexpr std::int64_t kSmallestRow = 4;
+  allowance_ -= kSmallestRow;
+  for (int column = sqlite3_column_count(statement); column-- > 0;) {
+    const int type = sqlite3_column_type(statement, column);
+    if (type == SQLITE_TEXT || type == SQLITE_BLOB)
+      allowance_ -= sqlite3_column_bytes(statement, column);
+  }
+  if (allowance_ < 0) throw Error("its rows are larger than the file");
 }
 
 void Database::check(int code) const {

@@ -44,7 +44,9 @@ class Row {
     return number<T>(column);
   }
 
-  [[nodiscard]] std::string text(int column) const;
+  [[nodiscard]] std::string text(int column) const { return std::string(bytes(column)); }
+  // Until the next row.
+  [[nodiscard]] std::string_view bytes(int column) const;
   [[nodiscard]] bool has(int column) const { return column < sqlite3_column_count(statement_); }
 
  private:
@@ -73,15 +75,23 @@ class Database {
   template <typename Visit>
   void for_each_row(const char* sql, Visit visit) {
     sqlite3_stmt* statement = prepare(sql);
-    while (advance(statement)) visit(Row(statement));
+    while (advance(statement)) {
+      charge_for_row(statement);
+      visit(Row(statement));
+    }
   }
 
   std::int64_t number(const char* sql);
+
+  // Pages of a hostile file may be shared by many rows, or form a loop. From now on, queries throw
+  // once they have given more than a sound file of this size could.
+  void expect_no_more_than(std::int64_t file_size) { allowance_ = file_size; }
 
  private:
   sqlite3_stmt* prepare(const char* sql);
   bool advance(sqlite3_stmt* statement);
   void check(int code) const;
+  void charge_for_row(sqlite3_stmt* statement);
 
   static void bind(sqlite3_stmt* statement, int index, const std::string& text);
   static void bind(sqlite3_stmt* statement, int index, Blob blob);
@@ -107,6 +117,7 @@ class Database {
   };
   std::unique_ptr<sqlite3, Close> connection_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
+  std::int64_t allowance_ = INT64_MAX;
 };
 
 }  // namespace ebbline::recording

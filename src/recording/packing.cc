@@ -1,5 +1,7 @@
 #include "recording/packing.h"
 
+#include <algorithm>
+
 #include "model/error.h"
 
 namespace ebbline::recording {
@@ -8,6 +10,10 @@ namespace {
 void put(std::string& bytes, std::uint64_t value) {
   for (; value >= 0x80; value >>= 7) bytes.push_back(static_cast<char>(value | 0x80));
   bytes.push_back(static_cast<char>(value));
+}
+
+std::size_t count_numbers(std::string_view bytes) {
+  return std::ranges::count_if(bytes, [](unsigned char byte) { return byte < 0x80; });
 }
 
 std::uint64_t take(std::string_view& bytes) {
@@ -43,12 +49,14 @@ std::string pack(const std::vector<model::Change>& changes) {
 
 model::Stack unpack_stack(std::string_view bytes) {
   model::Stack stack;
+  stack.reserve(count_numbers(bytes));
   while (!bytes.empty()) stack.push_back(static_cast<model::Id>(take(bytes)));
   return stack;
 }
 
 std::vector<model::Change> unpack_changes(std::string_view bytes) {
   std::vector<model::Change> changes;
+  changes.reserve(count_numbers(bytes) / 2);
   model::Gauge gauge = 0;
   while (!bytes.empty()) {
     gauge += static_cast<model::Gauge>(take(bytes));

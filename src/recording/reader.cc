@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "recording/database.h"
+#include "recording/inspection.h"
 #include "recording/packing.h"
 #include "recording/schema.h"
 
@@ -111,31 +112,45 @@ void read_points(Database& database, model::Recording& recording) {
                           .time = row.number(5),
                           .live = row.number(6),
                           .highest = row.number(7),
-                          .changes = unpack_changes(row.text(8))});
+                          .changes = unpack_changes(row.bytes(8))});
       });
+}
+
+// Rows come by rising id, which makes this quick.
+template <typename T>
+void append(std::map<Id, T>& table, const Row& row, std::type_identity_t<T> entry) {
+  table.insert_or_assign(table.end(), row.number<Id>(0), std::move(entry));
 }
 
 void read_stacks(Database& database, model::Recording& recording) {
   database.for_each_row("SELECT * FROM frames", [&](const Row& row) {
-    recording.frames[row.number<Id>(0)] = {.function = row.text(1),
-                                           .file = row.text(2),
-                                           .line = row.number<int>(3),
-                                           .library = row.text(4),
-                                           .managed = row.number<bool>(5),
-                                           .installed = row.number<bool>(7),
-                                           .source = row.text(6)};
+    append(recording.frames, row,
+           {.function = row.text(1),
+            .file = row.text(2),
+            .line = row.number<int>(3),
+            .library = row.text(4),
+            .managed = row.number<bool>(5),
+            .installed = row.number<bool>(7),
+            .source = row.text(6)});
   });
+  // Ids are dense, and a large recording refers to them millions of times.
+  std::vector<char> is_frame(16 * recording.frames.size());
+  for (const auto& [id, frame] : recording.frames) {
+    if (id < is_frame.size()) is_frame[id] = 1;
+  }
+  const auto is_known = [&](Id id) {
+    return id < is_frame.size() ? is_frame[id] != 0 : recording.frames.contains(id);
+  };
   database.for_each_row("SELECT * FROM stacks", [&](const Row& row) {
-    model::Stack stack = unpack_stack(row.text(1));
-    require(std::ranges::all_of(stack, [&](Id frame) { return recording.frames.contains(frame); }),
-            "a stack lacks a frame");
-    recording.stacks[row.number<Id>(0)] = std::move(stack);
+    model::Stack stack = unpack_stack(row.bytes(1));
+    require(std::ranges::all_of(stack, is_known), "a stack lacks a frame");
+    append(recording.stacks, row, std::move(stack));
   });
   database.for_each_row("SELECT * FROM sites", [&](const Row& row) {
     const model::Site site{.stack = row.number<Id>(1), .size_class = row.number<unsigned>(2)};
     require(recording.stacks.contains(site.stack) && site.size_class < model::kClasses,
             "a site lacks its stack");
-    recording.sites[row.number<Id>(0)] = site;
+    append(recording.sites, row, site);
   });
 }
 
@@ -173,7 +188,7 @@ void read_process_details(Database& database, model::Recording& recording) {
                                    .count = row.number(6),
                                    .account = row.optional<unsigned>(7),
                                    .site = row.optional<Id>(8),
-                                   .levels = unpack_changes(row.text(9))};
+                                   .levels = unpack_changes(row.bytes(9))};
     model::Process& process = process_of(row, recording);
     require(!snapshot.site || recording.sites.contains(*snapshot.site),
             "a snapshot lacks its site");
@@ -191,7 +206,7 @@ void read_probes(Database& database, model::Recording& recording) {
                            .outcome = enumerated(row, 3, model::Probe::Outcome::kFinalizersWaiting),
                            .objects = row.number(4),
                            .types = row.text(5),
-                           .changes = unpack_changes(row.text(6)),
+                           .changes = unpack_changes(row.bytes(6)),
                            .heap_bytes = row.number(7)});
   });
   database.for_each_row("SELECT * FROM holders", [&](const Row& row) {
@@ -225,7 +240,7 @@ void read_guards(Database& database, model::Recording& recording) {
                                         .fruitful = row.number(4),
                                         .first_time = row.number(5),
                                         .last_time = row.number(6),
-                                        .freed = unpack_changes(row.text(7))};
+                                        .freed = unpack_changes(row.bytes(7))};
   });
   database.for_each_row("SELECT * FROM reliefs", [&](const Row& row) {
     process_of(row, recording).guard.actions.at(enumerated(row, 1, model::kReliefs - 1)) = {
@@ -247,8 +262,8 @@ model::Recording read_tables(Database& database, const std::string& path) {
     require(database.number("PRAGMA page_count") * database.number("PRAGMA page_size") <=
                 size_of_readable_file(path),
             "it ends early");
-    require(database.number("SELECT count(*) FROM sqlite_master WHERE type = 'view'") == 0,
-            "it has a view in place of a table");
+    database.expect_no_more_than(size_of_readable_file(path));
+    inspect_schema(database);
     model::Recording recording;
     read_run(database, recording.run);
     read_processes_and_clocks(database, recording);
@@ -267,6 +282,7 @@ model::Recording read_tables(Database& database, const std::string& path) {
 
 model::Recording read(const std::string& path) {
   size_of_readable_file(path);
+  inspect_files(path);
   try {
     Database database(path);
     sqlite3_busy_timeout(database.handle(), 10'000);

@@ -64,8 +64,7 @@ std::string describe_time_left(const model::Diagnosis& diagnosis, const Page& pa
                : "no growth towards a limit was found";
   }
   return page.paint(soonest->severity == model::Severity::kProblem ? kRed : kBold,
-                    model::format_duration(seconds)) +
-         ": " + describe_forecast(*soonest, diagnosis.steps);
+                    describe_forecast(*soonest, diagnosis.steps));
 }
 
 // The parts of these kinds together. A part that was not measured adds nothing.
@@ -98,8 +97,7 @@ void add_memory(const model::ProcessChart& process, const model::MemoryChart& me
       "{}  {}  {}{}",
       page.paint(kBold, printable(memory.memory) + (memory.is_host_pools ? " pools" : "")),
       page.paint(kCyan, (is_host ? "live " : "used ") + latest(used, model::format_bytes)),
-      page.paint(kBlue, (is_host ? "resident " : "held ") + latest(held, model::format_bytes)) +
-          " (above)",
+      page.paint(kBlue, (is_host ? "resident " : "held ") + latest(held, model::format_bytes)),
       memory.limit ? "  limit " + model::format_bytes(static_cast<double>(memory.limit->bytes))
                    : ""));
   std::ranges::move(

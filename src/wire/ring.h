@@ -21,7 +21,7 @@ Bytes bytes_of(const T& value) {
   return std::as_bytes(std::span(&value, 1));
 }
 
-// The last quarter of the ring is kept for records whose loss would fake growth.
+// The last quarter of the ring is kept for records whose loss would fake growth or hide a failure.
 enum class Urgency : std::uint8_t { kOptional, kRelease };
 
 class Ring {
@@ -52,8 +52,8 @@ class Ring {
     return true;
   }
 
-  [[nodiscard]] bool has_room() const {
-    return fits(Urgency::kOptional, head_.load(std::memory_order_relaxed) + kMaxBodyWords);
+  [[nodiscard]] bool has_room(Urgency urgency) const {
+    return fits(urgency, head_.load(std::memory_order_relaxed) + kMaxBodyWords);
   }
 
   // The job can scribble on this memory, so nothing read here is trusted as an index.

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from harness import EBBLINE, PYTHON, ROOT
+from harness import EBBLINE, PROGRAMS, PYTHON, ROOT
 
 FIXTURE = ROOT / "tests" / "fixtures" / "format-1.ebb"
 
@@ -57,13 +57,22 @@ def test_max_growth_replaces_the_default_bars(work, size, code):
 
 
 def test_max_growth_makes_a_problem_of_a_note(work):
-    work.diagnose_python(JOB.format(steps=600, line="kept.append(step / 3)"))
+    source = (
+        (PROGRAMS / "prints_steps.cc").read_text().replace("1 << 20", "88").replace("60", "300")
+    )
+    work.execute(["g++", "-g", work.script(source, name="slight.cc"), "-o", "slight"], check=True)
+    work.diagnose("./slight")
     assert work.ebbline("check", work.recording).returncode == 0
     strict = work.ebbline("check", "--max-growth", "16B", work.recording)
     assert strict.returncode == 1 and "past the --max-growth of 16" in strict.stdout
-    assert (
-        work.ebbline("check", "--max-growth=0", "--ignore=job.py", work.recording).returncode == 0
-    )
+    meant = work.ebbline("check", "--max-growth=16", "--ignore=slight.cc", work.recording)
+    assert meant.returncode == 0
+
+
+def test_weak_growth_past_max_growth_is_inconclusive(work):
+    work.diagnose_python(JOB.format(steps=600, line="kept.append(step / 3)"))
+    assert work.ebbline("check", work.recording).returncode == 0
+    assert work.ebbline("check", "--max-growth", "16B", work.recording).returncode == 3
 
 
 def test_git_bisect_finds_the_commit(work):

@@ -1,9 +1,9 @@
 """--collect, in each runtime."""
 
 import pytest
-from harness import PROGRAMS, PYTHON, ROOT, assert_healthy, assert_leak
+from harness import PROGRAMS, PYTHON, ROOT, assert_healthy, assert_leak, source_of
 from runtimes import JAVA_VERSIONS, JULIA_VERSIONS, find_jdk, find_julia
-from test_limit import OPENCL
+from test_limit import OPENCL, TORCH
 
 MIB = 2**20
 COLLECT = ["--collect"]
@@ -129,6 +129,42 @@ def test_java_cleaners(work, java_classes, version):
     report = work.diagnose(java, "-cp", java_classes, "Jobs", "cleaners", "300", options=COLLECT)
     assert_garbage_was_kept_down(report, 4e6, "GARBAGE")
     assert peak(report) < 500 * MIB
+
+
+@pytest.mark.parametrize("version", JAVA_VERSIONS)
+def test_java_collects_once_more_before_a_refusal(work, program, version):
+    """The limit is below the amount at which a collection is due, so only a refusal can ask."""
+    (work.folder / "DeviceBuffers.java").symlink_to(PROGRAMS / "DeviceBuffers.java")
+    jdk = find_jdk(version)
+    headers = (f"-I{jdk}/include", f"-I{jdk}/include/linux")
+    library = program("java_opencl.cc", "-shared", "-fPIC", *headers, "-lOpenCL")
+    work.execute([jdk / "bin/javac", "-d", ".", "DeviceBuffers.java"], check=True)
+    job = (str(jdk / "bin/java"), "DeviceBuffers", library, "broken", "60")
+    limit = ["--device-limit", "30MiB"]
+    assert "the device is full" in work.run(*job, options=limit).stderr
+    report = work.diagnose(*job, options=limit + COLLECT)
+    assert_garbage_was_kept_down(report, 8 * MIB, "GARBAGE", "opencl:0")
+    assert (report["guard"]["refusals"], peak(report, "opencl:0")) == (0, 24 * MIB)
+    [garbage] = [found for found in report["findings"] if found["cause"] == "garbage"]
+    [caller] = [one for one in garbage["stack"] if one["function"] == "DeviceBuffers$Buffer.<init>"]
+    assert source_of(caller).endswith("CALLER")
+
+
+def test_pytorchs_idle_cache_is_released_for_an_outsider(work, torch_driver):
+    """PyTorch's own allocator, on the stand-in driver."""
+    job = """
+        blocks = [take(20) for _ in range(40)]
+        blocks.clear()
+        time.sleep(0.5)
+        address, cuda = ctypes.c_ulong(), ctypes.CDLL("libcuda.so.1")
+        error = cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(400 << 20))
+        print(error, torch.cuda.memory_reserved() >> 20)
+    """
+    script, limit = work.script("import time", TORCH, job), ["--device-limit", "1000MiB"]
+    assert work.run(PYTHON, script, options=limit, env=torch_driver).stdout == "2 800\n"
+    assert work.run(PYTHON, script, options=limit + COLLECT, env=torch_driver).stdout == "0 0\n"
+    released = work.report()["guard"]["idle_cache_releases"]
+    assert released["bytes"] == 800 * MIB
 
 
 @pytest.mark.parametrize("version", JULIA_VERSIONS)

@@ -226,6 +226,30 @@ def test_headroom_behind_a_full_cache(work, program, torch_driver, name, options
         assert report["guard"]["headroom_grants"] == 1
 
 
+def test_a_refusal_keeps_its_line_when_the_ring_is_full(work):
+    job = """
+        input("ready\\n")
+        for count in range(3000):
+            code = compile("take(1)", "x" * 900 + str(count), "eval")
+            cl.clReleaseMemObject(c.c_void_p(eval(code)))
+            time.sleep(0.0005)
+        take(200)
+        input("done\\n")
+    """
+    command = work.command(PYTHON, work.script(OPENCL, job), options=["--device-limit", "100MiB"])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(command, cwd=work.folder, env=ENVIRONMENT, **pipes) as run:
+        run.stdout.readline()
+        collector = child_named(run.pid, "ebb-collector")
+        os.kill(collector, signal.SIGSTOP)
+        run.stdin.write("\n")
+        run.stdout.readline()
+        os.kill(collector, signal.SIGCONT)
+        run.communicate("\n")
+    [failure] = work.report()["failures"]
+    assert "clCreateBuffer" in failure["request"]["site"]["source"]
+
+
 SAVER = """
     import signal
     warnings = []
@@ -250,6 +274,36 @@ def test_one_signal_before_a_device_runs_out(work):
     leak = assert_leak(report, 2 * MIB, marker=None, memory="opencl:0")
     assert leak["forecast"]["limit"] == "guard"
     assert leak["guard"].startswith("no guard can")
+
+
+@pytest.mark.parametrize("leaks", [True, False])
+def test_one_signal_before_the_host_runs_out(work, leaks):
+    """A /proc/meminfo that the job keeps up to date stands in for a machine with 400 MiB."""
+    if work.execute(["unshare", "-Urm", "true"]).returncode != 0:
+        pytest.skip("NOT TESTED: this machine gives no mount namespace")
+    lines = "MemTotal: 409600 kB\nMemAvailable: {:6} kB\n"
+    (work.folder / "meminfo").write_text(lines.format(409600))
+    job = f"""
+        import ebbline, os, time
+        kept, meminfo = [], os.open("meminfo", os.O_WRONLY)
+        for step in range(200):
+            if {leaks} or step < 1:
+                kept.append(b"x" * ((2 if {leaks} else 350) << 20))
+            os.pwrite(meminfo, {lines!r}.format(409600 - sum(map(len, kept)) // 1024).encode(), 0)
+            time.sleep(0.025)
+            ebbline.step()
+        print(*warnings)
+    """
+    small = ["unshare", "-Urm", "sh", "-c", 'mount --bind meminfo /proc/meminfo && exec "$@"', "sh"]
+    command = work.command(PYTHON, work.script(SAVER, job), options=["--signal-before-oom", "USR1"])
+    result = work.execute([*small, *command])
+    assert result.returncode == 0, result.stderr
+    warned = [int(step) for step in result.stdout.split()]
+    if leaks:
+        assert len(warned) == 1 and 100 <= warned[0] < 195
+        assert work.report()["guard"]["signal"]["memory"] == "host"
+    else:
+        assert warned == []
 
 
 def test_no_signal_for_a_full_device_that_stays_so(work):

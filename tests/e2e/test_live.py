@@ -179,7 +179,7 @@ def test_top_follows_a_running_job(work):
         first = top.screen.display[1]
         wait_until(lambda: top.text() and top.screen.display[1] != first)
         text = top.text()
-    assert re.search(r"time left +\d.*at this pace", text)
+    assert re.search(r"time left +at this pace .* in \d+ \w+", text)
     assert "job.py:6" in text and "step time" in text
     assert len(re.findall("[\u2801-\u28ff]", text)) > 150
     assert top.screen.title == ""

@@ -8,7 +8,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from harness import PYTHON, ROOT, assert_leak, wait_until
+from harness import PYTHON, ROOT, assert_leak, problems, wait_until
 
 FIXTURE = ROOT / "tests" / "fixtures" / "format-1.ebb"
 
@@ -58,6 +58,14 @@ def test_a_recording_of_format_1_still_opens(work):
     assert [(row["name"], row["used"]) for row in report["accounts"]] == [("arena", 4096)]
     assert report["failures"][0]["request"]["bytes"] == 8192
     assert leak["site"]["source"] == "kept.append(bytes(50_000))"
+
+
+def test_a_recording_of_format_2_still_opens(work):
+    report = work.report(FIXTURE.with_name("format-2.ebb"))
+    assert (report["ranks"], report["job"]["host"]) == ({"count": 8, "seen": [3]}, "node1")
+    leaks = {one["memory"]: one["bytes_per_step"] for one in problems(report)}
+    assert leaks == {"cuda:0": 2**20, "host": pytest.approx(50_040, rel=0.05)}
+    assert report["guard"]["young_collections"]["count"] > 0
 
 
 def test_a_million_steps_stay_small_and_keep_their_rate(work):

@@ -30,6 +30,8 @@ TEST(Counters, AreFoundAsJobsPrintThem) {
   EXPECT_EQ(counters_in("Epoch [3/40], Step [100/600], Loss: 0.2"), "epoch=3;step=100;");
   EXPECT_EQ(counters_in("\033[32mSTEP\033[0m: 1,000 iter=2_000\r"), "step=1000;iter=2000;");
   EXPECT_EQ(counters_in("{'loss': 0.5, 'global_step': 12}"), "global_step=12;");
+  EXPECT_EQ(counters_in("\033[1mstep 12\033(B\033[m done"), "step=12;");
+  EXPECT_EQ(counters_in("\033]0;epoch 9\a\033]8;;file:///iter1\033\\batch 3\r\n"), "batch=3;");
   EXPECT_EQ(counters_in("\xff\xfe batch 7"), "batch=7;");
   EXPECT_EQ(counters_in(" 30%|███  | 3/10 [00:01<00:02]"), "progress bar of 10=3;");
   EXPECT_EQ(counters_in("12/99 ━━━━━ 1s 2ms/step 5"), "progress bar of 99=12;");

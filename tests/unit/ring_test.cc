@@ -41,7 +41,8 @@ TEST(Ring, KeepsRoomForReleases) {
   const auto ring = std::make_unique<Ring>();
   while (ring->push(Urgency::kOptional, RecordKind::kMap, 0, bytes_of(0L))) {
   }
-  EXPECT_FALSE(ring->has_room());
+  EXPECT_FALSE(ring->has_room(Urgency::kOptional));
+  EXPECT_TRUE(ring->has_room(Urgency::kRelease));
   EXPECT_TRUE(ring->push(Urgency::kRelease, RecordKind::kUnmap, 0, bytes_of(0L)));
 }
 

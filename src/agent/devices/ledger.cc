@@ -16,6 +16,7 @@ namespace {
 
 constexpr auto kRelaxed = std::memory_order_relaxed;
 constexpr float kFailureStackRate = 100;
+constexpr std::int64_t kUrgentFailures = 16;
 
 struct Reservation {
   std::atomic<std::int64_t> reported;
@@ -188,11 +189,14 @@ void set_reserved(Account pool, std::int64_t total, bool silent) {
 
 void report_failure(Account account, std::int64_t bytes) {
   if (account == kNoAccount) return;
-  g_segment->failures.fetch_add(1, kRelaxed);
+  // The burst of allocations that fills a device often fills the ring too.
+  if (g_segment->failures.fetch_add(1, kRelaxed) < kUrgentFailures)
+    g_thread.urgency = wire::Urgency::kRelease;
   const Sample sample = sample_call(g_state.failures, kFailureStackRate, wire::used_class(account));
-  if (sample.weight > 1) return;
   const wire::FailureRecord failure{.time_ns = wire::now_ns(), .bytes = bytes, .account = account};
-  send_levels(wire::RecordKind::kFailure, sample.slot(), wire::bytes_of(failure));
+  if (sample.weight <= 1)
+    send_levels(wire::RecordKind::kFailure, sample.slot(), wire::bytes_of(failure));
+  g_thread.urgency = wire::Urgency::kOptional;
 }
 
 void reset_ledger() {

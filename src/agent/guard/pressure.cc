@@ -29,7 +29,8 @@ constexpr std::int64_t kSetUpStep = 512 * kMiB;
 constexpr std::int64_t kLongestSetUp = 3 * wire::kSecond;
 constexpr std::int64_t kTimeOverCheckCost = 1000;
 
-// One kind of memory. `needed` and `step` change only under is_being_probed.
+// One kind of memory. Once the job is set up, `needed` and `step` change only under
+// is_being_probed.
 struct Pile {
   std::atomic<std::int64_t> needed;
   std::atomic<std::int64_t> step;
@@ -52,7 +53,6 @@ struct State {
   std::atomic<bool> is_wanted;
   std::atomic<std::int64_t> refused_bytes;
   std::atomic<std::int64_t> climbs;
-  std::atomic<bool> last_one_helped;
   std::atomic<std::int64_t> next_futile_ns;  // when one that did not help may be repeated
   std::int64_t last_climb_ns;
   std::int64_t last_full_ns;
@@ -65,22 +65,21 @@ std::array<std::int64_t, 2> levels() { return {live_on_host(), used_on_devices()
 bool is_dear(std::int64_t cost, std::int64_t interval) { return cost * kTimeOverCost > interval; }
 
 // Imports and models take much, and none of it is garbage.
-bool is_setting_up(std::int64_t now) {
-  const bool was = !g_state.is_set_up.load();
-  if (was && (g_segment->phase.load() == wire::Phase::kStepping ||
-              now - g_segment->start_ns > kLongestSetUp))
-    g_state.is_set_up.store(true);
-  return was;
+bool is_past_set_up(std::int64_t now) {
+  return g_segment->phase.load() == wire::Phase::kStepping ||
+         now - g_segment->start_ns > kLongestSetUp;
 }
 
 bool check(std::int64_t now) {
   const auto current = levels();
-  const bool is_set_up = !is_setting_up(now);
+  const bool is_set_up = g_state.is_set_up.load();
+  const bool ends_set_up = !is_set_up && is_past_set_up(now);
+  if (ends_set_up) g_state.is_set_up.store(true);
   bool is_due = false;
   for (std::size_t kind = 0; kind < current.size(); ++kind) {
     Pile& pile = g_state.piles[kind];
     pile.highest.store(std::max(pile.highest.load(), current[kind]));
-    if (!is_set_up && g_state.is_set_up.load()) {
+    if (ends_set_up) {
       pile.needed.store(current[kind]);
       pile.highest.store(current[kind]);
     }
@@ -103,10 +102,17 @@ void adapt(Pile& pile, std::int64_t freed, std::int64_t level, bool was_dear) {
   pile.highest.store(level);
 }
 
-// Cheapest first, until enough is free. Returns what the job lost in time.
-std::int64_t climb(Relieve relieve, std::int64_t refused, std::array<std::int64_t, 2>& freed) {
+struct Outcome {
+  std::array<std::int64_t, 2> freed{};
+  std::int64_t cost = 0;  // what the job lost in time
+  bool has_helped = false;
+};
+
+// Cheapest first, until enough is free.
+Outcome climb(Relieve relieve, std::int64_t refused) {
   const auto before = levels();
-  std::int64_t cost = 0;
+  Outcome outcome;
+  auto& [freed, cost, has_helped] = outcome;
   for (const Relief relief : {Relief::kYoung, Relief::kMiddle, Relief::kFull, Relief::kIdleCache}) {
     bool is_enough = freed[1] >= refused;
     for (std::size_t kind = 0; kind < freed.size(); ++kind) {
@@ -133,8 +139,7 @@ std::int64_t climb(Relieve relieve, std::int64_t refused, std::array<std::int64_
       if (relief == Relief::kFull || pile.needed_after_full == 0)
         pile.needed_after_full = std::max<std::int64_t>(after[kind], 1);
     }
-    g_state.last_one_helped.store(g_state.last_one_helped.load() ||
-                                  gained >= std::min(refused, kLeastStep) / 2);
+    has_helped |= gained >= std::min(refused, kLeastStep) / 2;
     if (relief == Relief::kFull) {
       const std::int64_t now = wire::now_ns();
       g_state.most_waiting = is_dear(pause, now - std::exchange(g_state.last_full_ns, now))
@@ -144,7 +149,7 @@ std::int64_t climb(Relieve relieve, std::int64_t refused, std::array<std::int64_
     spend(relief == Relief::kMiddle ? Relief::kYoung : relief, pause, gained);
     cost += pause;
   }
-  return cost;
+  return outcome;
 }
 
 bool can_collect() { return runtime() != nullptr && !g_segment->is_forked; }
@@ -204,9 +209,7 @@ void relieve_if_wanted(Relieve relieve, std::int64_t felt) {
   const bool was_inside = std::exchange(g_thread.inside_device, false);
   const std::int64_t start = wire::now_ns();
   const bool is_announced = send_levels(wire::RecordKind::kReliefStart, 0, wire::bytes_of(start));
-  std::array<std::int64_t, 2> freed{};
-  g_state.last_one_helped.store(false);
-  const std::int64_t cost = climb(relieve, refused, freed);
+  const auto [freed, cost, has_helped] = climb(relieve, refused);
   const std::int64_t end = wire::now_ns();
   if (is_announced && std::ranges::max(freed) >= kMiB)
     send_levels(wire::RecordKind::kReliefEnd, 0, wire::bytes_of(end));
@@ -214,8 +217,7 @@ void relieve_if_wanted(Relieve relieve, std::int64_t felt) {
   const auto after = levels();
   for (std::size_t kind = 0; kind < freed.size(); ++kind)
     adapt(g_state.piles[kind], freed[kind], after[kind], was_dear);
-  if (refused > 0 && !g_state.last_one_helped.load())
-    g_state.next_futile_ns.store(end + (kTimeOverCost * cost));
+  if (refused > 0 && !has_helped) g_state.next_futile_ns.store(end + (kTimeOverCost * cost));
   g_thread.inside_device = was_inside;
   g_state.climbs.fetch_add(1);
   g_state.is_wanted.store(g_state.refused_bytes.load() > 0);

@@ -139,7 +139,7 @@ bool name_later(const ManagedFrame& frame, std::uint32_t id) {
   const std::uint64_t next = g_promised.load(std::memory_order_relaxed);
   const wire::ManagedFrameRecord record{.key = frame.key, .is_promise = true};
   if (next - g_kept.load(std::memory_order_acquire) == g_promises.size() ||
-      !g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kManagedFrame, id,
+      !g_segment->ring.push(g_thread.urgency, wire::RecordKind::kManagedFrame, id,
                             wire::bytes_of(record))) {
     return false;
   }

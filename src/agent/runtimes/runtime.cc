@@ -48,6 +48,8 @@ bool is_runtime_code(const void* code) {
 
 void collection_began() { g_collection_began_ns.store(wire::now_ns()); }
 
+bool is_collecting() { return g_collection_began_ns.load() != 0; }
+
 void collection_ended() {
   const std::int64_t began = g_collection_began_ns.exchange(0);
   if (began != 0 && watching() && !g_segment->is_being_probed.load())

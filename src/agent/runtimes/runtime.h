@@ -62,5 +62,7 @@ bool is_runtime_code(const void* code);
 // Marks the start and end of one of the runtime's own collections.
 void collection_began();
 void collection_ended();
+// Within a collection, another would return at once, and seem to have found nothing.
+bool is_collecting();
 
 }  // namespace ebbline::agent

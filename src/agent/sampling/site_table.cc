@@ -49,7 +49,7 @@ bool send_frame(const ManagedFrame& frame, std::uint32_t id) {
   if (runtime()->describe == nullptr) return name_later(frame, id);
   runtime()->describe(frame, g_text);
   const std::size_t size = g_text.record.function_size + g_text.record.file_size;
-  return g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kManagedFrame, id,
+  return g_segment->ring.push(g_thread.urgency, wire::RecordKind::kManagedFrame, id,
                               wire::bytes_of(g_text.record),
                               std::as_bytes(std::span(g_text.names.data(), size)));
 }
@@ -81,7 +81,7 @@ bool send_site(std::uint32_t slot, unsigned size_class, std::span<const NativeFr
     if (g_merged[count++] == 0) return false;
   }
   while (next_native != native.end()) g_merged[count++] = (next_native++)->address;
-  return g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kSite, slot,
+  return g_segment->ring.push(g_thread.urgency, wire::RecordKind::kSite, slot,
                               wire::bytes_of(wire::SiteRecord{size_class}),
                               std::as_bytes(std::span(g_merged.data(), count)));
 }
@@ -89,7 +89,7 @@ bool send_site(std::uint32_t slot, unsigned size_class, std::span<const NativeFr
 }  // namespace
 
 std::optional<SiteRef> capture_site(unsigned size_class) {
-  if (!g_segment->ring.has_room()) return std::nullopt;
+  if (!g_segment->ring.has_room(g_thread.urgency)) return std::nullopt;
   std::span<NativeFrame> native = std::span(g_native).first(walk_native_stack(g_native));
   const auto managed =
       std::span(g_managed).first(runtime() != nullptr ? runtime()->walk(g_managed, native) : 0);

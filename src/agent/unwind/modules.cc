@@ -77,8 +77,7 @@ bool announce_module(const dl_find_object& module) {
   record.bias = module.dlfo_link_map->l_addr;
   record.path_size = static_cast<std::uint32_t>(read_path(module.dlfo_link_map->l_name));
   if (is_readable(record.start)) read_build_id(record);
-  if (!g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kModule, 0,
-                            wire::bytes_of(record),
+  if (!g_segment->ring.push(g_thread.urgency, wire::RecordKind::kModule, 0, wire::bytes_of(record),
                             std::as_bytes(std::span(g_path.data(), record.path_size)))) {
     return false;
   }

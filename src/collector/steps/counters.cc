@@ -51,7 +51,14 @@ void LineSplitter::feed(std::string_view bytes, const LineFound& line_found) {
       line_.clear();
       escape_ = Escape::kNone;
     } else if (escape_ == Escape::kStarted) {
-      escape_ = byte == '[' ? Escape::kSequence : Escape::kNone;
+      // Bytes below '0' only lead up to the last, as in the ESC ( B with which terminfo ends a
+      // colour.
+      if (byte >= '0' || byte < ' ') escape_ = Escape::kNone;
+      if (byte == '[') escape_ = Escape::kSequence;
+      if (byte == ']') escape_ = Escape::kTitle;
+    } else if (escape_ == Escape::kTitle) {
+      if (byte == '\a') escape_ = Escape::kNone;
+      if (byte == '\033') escape_ = Escape::kStarted;
     } else if (escape_ == Escape::kSequence) {
       if (byte >= '@') escape_ = Escape::kNone;
     } else if (byte == '\033') {
@@ -125,7 +132,7 @@ std::int64_t StepCount::see(const Sighting& sighting) {
     steps_ += std::max<std::int64_t>(stride_, 1);
   }
   last_ = value;
-  return steps_;
+  return steps_ = std::min(steps_, kMostSteps);
 }
 
 }  // namespace ebbline::collector

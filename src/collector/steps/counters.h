@@ -13,6 +13,9 @@
 
 namespace ebbline::collector {
 
+// A double holds each number up to here.
+inline constexpr std::int64_t kMostSteps = std::int64_t{1} << 52;
+
 // Splits a stream at newlines and carriage returns, and drops its escape sequences.
 class LineSplitter {
  public:
@@ -21,7 +24,7 @@ class LineSplitter {
   void feed(std::string_view bytes, const LineFound& line_found);
 
  private:
-  enum class Escape : std::uint8_t { kNone, kStarted, kSequence };
+  enum class Escape : std::uint8_t { kNone, kStarted, kSequence, kTitle };
 
   std::string line_;
   Escape escape_ = Escape::kNone;

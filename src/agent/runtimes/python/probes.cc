@@ -9,6 +9,7 @@
 #include "agent/runtimes/probe_budget.h"
 #include "agent/runtimes/python/frames.h"
 #include "agent/runtimes/python/heap_search.h"
+#include "agent/runtimes/runtime.h"
 #include "agent/session.h"
 #include "wire/clock.h"
 
@@ -18,7 +19,6 @@ namespace {
 // The GIL guards all but the flag.
 Object* g_probe;
 std::int64_t g_deadline_ns;
-std::int64_t g_collection_began_ns;
 wire::ProbeRecord g_result;
 std::array<char, 1024> g_texts;
 std::atomic<bool> g_is_requested;
@@ -51,11 +51,7 @@ Object* time_collection(Object* /*module*/, Object* arguments) {
   const char* phase = nullptr;
   Object* details = nullptr;
   if (g_api.parse(arguments, "sO", &phase, &details) == 0) return nullptr;
-  const std::int64_t now = wire::now_ns();
-  if (g_collection_began_ns != 0 && watching() && !g_segment->is_being_probed.load()) {
-    g_segment->collecting_ns.fetch_add(now - g_collection_began_ns, std::memory_order_relaxed);
-  }
-  g_collection_began_ns = std::strcmp(phase, "start") == 0 ? now : 0;
+  std::strcmp(phase, "start") == 0 ? collection_began() : collection_ended();
   return none();
 }
 
@@ -144,8 +140,6 @@ int run_requested_probe(void* /*unused*/) {
 }  // namespace
 
 std::span<Method> probe_methods() { return g_methods; }
-
-bool is_collecting() { return g_collection_began_ns != 0; }
 
 int probe_if_wanted() {
   if (!is_wanted() || g_probe == nullptr || is_collecting() || is_device_capturing() ||

@@ -10,9 +10,6 @@ namespace ebbline::agent::python {
 // What glue.py and probe.py need from the agent.
 std::span<Method> probe_methods();
 
-// Within a collection, another would return at once, and seem to have found nothing.
-bool is_collecting();
-
 // With the GIL, from a call that Python code has made. Returns -1 if the job has an exception.
 int probe_if_wanted();
 

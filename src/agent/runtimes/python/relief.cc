@@ -5,7 +5,7 @@
 #include "agent/guard/callers.h"
 #include "agent/guard/pressure.h"
 #include "agent/runtimes/python/frames.h"
-#include "agent/runtimes/python/probes.h"
+#include "agent/runtimes/runtime.h"
 #include "agent/support.h"
 #include "wire/clock.h"
 

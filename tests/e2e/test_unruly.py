@@ -1,0 +1,130 @@
+"""Hostile but ordinary jobs. Each ends as it does without ebbline, and is still seen rightly."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import EBBLINE, PYTHON, ROOT, assert_leak, wait_until
+
+REPEATS = int(os.environ.get("REPEATS", "1"))
+JOBS = [
+    "forks",
+    "spawns",
+    "loader",
+    "crowd",
+    "disown",
+    "exceptions",
+    "coroutines",
+    "signals",
+    "cancel",
+    "exit",
+]
+ALLOCATORS = ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"]
+
+
+@pytest.fixture
+def unruly(program):
+    plugins = [
+        program("unruly_plugin.cc", "-shared", "-fPIC", f"-DPADDING={size}") for size in (1, 500)
+    ]
+    return lambda job, *flags: [program("unruly.cc", "-Wl,-z,now", *flags), job, *plugins]
+
+
+def assert_unharmed(work, job, **settings):
+    assert work.execute(job, settings.get("env")).returncode == 0
+    for _ in range(REPEATS):
+        assert_leak(work.diagnose(*job, **settings), 2**20, 0.1)
+
+
+@pytest.mark.parametrize("options", [[], ["--collect"]], ids=["watched", "guarded"])
+@pytest.mark.parametrize("job", JOBS)
+def test_under_glibc(work, unruly, job, options):
+    assert_unharmed(work, unruly(job), options=options)
+
+
+@pytest.mark.parametrize("job", ["forks", "loader", "signals", "exit"])
+@pytest.mark.parametrize("allocator", ALLOCATORS)
+def test_under_another_allocator(work, unruly, allocator, job):
+    """jemalloc maps memory while it holds its locks."""
+    if "cannot be preloaded" in work.execute(["true"], {"LD_PRELOAD": allocator}).stderr:
+        pytest.skip(f"NOT TESTED: {allocator} is not installed")
+    assert_unharmed(work, unruly(job), env={"LD_PRELOAD": allocator})
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "thread", "undefined"])
+def test_a_sanitizer_build(work, program, sanitizer):
+    job = program("prints_steps.cc", f"-fsanitize={sanitizer}")
+    variables = {"ASAN_OPTIONS": "detect_leaks=0"}
+    bare = work.execute([job], variables)
+    if bare.returncode != 0:
+        pytest.skip(f"NOT TESTED: this kernel does not run -fsanitize={sanitizer}")
+    watched = work.run(job, env=variables)
+    assert (watched.returncode, watched.stdout) == (0, bare.stdout), watched.stderr
+    assert work.report()["verdict"] != "healthy"
+
+
+def test_the_address_sanitizer_still_finds_its_faults(work):
+    source = "#include <cstdlib>\nint main() { return ((volatile char*)malloc(8))[8]; }"
+    work.execute(["g++", "-fsanitize=address", work.script(source, name="bad.cc")], check=True)
+    assert "heap-buffer-overflow" in work.run("./a.out").stderr
+
+
+def test_thousands_of_short_processes(work):
+    job = """
+        import ebbline, os
+        kept = []
+        for _ in range(50):
+            for _ in range(40):
+                os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
+            kept.append(bytes(2**20))  # LEAK
+            ebbline.step()
+    """
+    assert_leak(work.diagnose_python(job), 2**20)
+
+
+def test_a_daemon_works_on_after_the_collector_has_gone(work):
+    job = """
+        import os, subprocess, time
+        if os.fork() == 0:
+            os.setsid()
+            os.closerange(0, 3)
+            while not os.path.exists("go"):
+                time.sleep(0.01)
+            for size in range(300_000):
+                bytes(size % 3000 + (size % 100 == 0) * 2**20)
+            subprocess.run(["touch", "done"])
+    """
+    assert work.run(PYTHON, work.script(job), options=["--collect"]).returncode == 0
+    (work.folder / "go").touch()
+    wait_until((work.folder / "done").exists)
+
+
+def test_ebbline_inside_ebbline(work, program):
+    inner = [EBBLINE, "run", "-o", "inner.ebb", "--", program("prints_steps.cc")]
+    outer = work.diagnose(*inner)
+    assert_leak(work.report("inner.ebb"), 2**20)
+    assert all(finding["bytes_per_step"] < 10_000 for finding in outer["findings"])
+    assert any(doubt.startswith("prints_steps") for doubt in outer["doubts"])
+
+
+def test_an_unprivileged_user_with_a_read_only_home_and_a_tiny_dev_shm(work, program):
+    if work.execute(["unshare", "-m", "true"]).returncode != 0:
+        pytest.skip("NOT TESTED: becoming another user takes root")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        for part in ("bin", "lib/ebbline"):
+            shutil.copytree(ROOT / "build" / part, folder / part)
+        job = shutil.copy(program("prints_steps.cc"), folder)
+        script = """
+            mount -t tmpfs -o size=4k none /dev/shm && head -c 4096 /dev/zero > /dev/shm/full &&
+            mkdir -m 555 home && HOME=$PWD/home TMPDIR=$PWD/home \
+            exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
+        """
+        command = ["bin/ebbline", "run", "--collect", "-o", "run.ebb", "--", job]
+        private = ["unshare", "-m", "sh", "-c", script, "sh"]
+        subprocess.run([*private, *command], cwd=name, check=True, capture_output=True)
+        assert_leak(work.report(folder / "run.ebb"), 2**20)
