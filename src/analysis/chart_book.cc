@@ -43,32 +43,33 @@ bool has_lasting_rate(const Finding& finding) {
   return finding.has_rate && finding.cause != model::Cause::kCache;
 }
 
-// A handle's forecast is not in bytes.
-bool uses_memory_up(const Finding& finding) {
-  return finding.forecast && finding.severity == model::Severity::kProblem &&
-         finding.cause != model::Cause::kHandles;
+// That of a problem. A handle's is not in bytes.
+std::optional<model::Forecast> forecast_of(const Finding& finding) {
+  const bool uses_memory_up =
+      finding.severity == model::Severity::kProblem && finding.cause != model::Cause::kHandles;
+  return uses_memory_up ? finding.forecast : std::nullopt;
 }
 
 // Problems that use up one memory share a forecast.
 void add_forecast(const Finding& finding, const Portion& portion, model::ProcessChart& chart) {
+  const auto forecast = forecast_of(finding);
   const auto memory =
       std::ranges::find(chart.memories, portion.memory, &model::MemoryChart::memory);
-  if (!uses_memory_up(finding) || memory == chart.memories.end()) return;
+  if (!forecast || memory == chart.memories.end()) return;
   if (!memory->forecast) {
-    memory->forecast = finding.forecast;
-    memory->limit = finding.forecast.value().limit;
+    memory->forecast = forecast;
+    memory->limit = forecast->limit;
   }
   memory->bytes_per_second += portion.latest_bytes_per_second;
 }
 
 // The ranks on one host use up its RAM sooner than any one recording can tell.
-void hasten_forecast(const std::vector<Finding>& findings, model::MemoryChart& memory) {
+void hasten_forecast(const std::vector<Finding>& findings, model::Forecast& own) {
   for (const Finding& finding : findings) {
-    if (!memory.forecast || memory.forecast->limit.kind != "ram" || !uses_memory_up(finding))
-      continue;
-    const model::Forecast& joint = finding.forecast.value();
-    if (joint.limit.kind == "ram" && joint.seconds < memory.forecast->seconds)
-      memory.forecast = joint;
+    const auto joint = forecast_of(finding);
+    if (joint && joint->limit.kind == "ram" && own.limit.kind == "ram" &&
+        joint->seconds < own.seconds)
+      own = *joint;
   }
 }
 
@@ -179,8 +180,9 @@ model::Charts ChartBook::charts(const model::Diagnosis& diagnosis) const {
     if (weight.has_steps != has_steps(diagnosis.steps.source)) continue;
     values += values_in(chart);
     if (values > kMostValues && !charts.processes.empty()) break;
-    for (model::MemoryChart& memory : charts.processes.emplace_back(chart).memories)
-      hasten_forecast(diagnosis.findings, memory);
+    for (model::MemoryChart& memory : charts.processes.emplace_back(chart).memories) {
+      if (memory.forecast) hasten_forecast(diagnosis.findings, *memory.forecast);
+    }
   }
   charts.omitted_processes = process_count_ - std::ssize(charts.processes);
   for (const Finding& finding : diagnosis.findings) {

@@ -111,6 +111,7 @@ class Encoder {
   void add_sample(const model::StackGrowth& growth) {
     const char* cause = name_of(growth.stack.cause);
     std::vector<std::uint64_t> locations;
+    locations.reserve(growth.stack.frames.size());
     for (const Frame& frame : growth.stack.frames)
       locations.push_back(1 + frames_.number_of(frame));
     if (locations.empty())

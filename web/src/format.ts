@@ -25,11 +25,9 @@ function scaleOf(unit: Unit, magnitude: number): Scale {
   return { size: 1024 ** power, suffix: ` ${BYTES[power]}` };
 }
 
+// Not toLocaleString, which sets up a formatter at each call, and so slows the first drawing.
 function withDigits(value: number, digits: number): string {
-  return value.toLocaleString("en-US", {
-    minimumFractionDigits: digits,
-    maximumFractionDigits: digits,
-  });
+  return value.toFixed(digits).replace(/\d+/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
 }
 
 export function format(unit: Unit, value: number): string {

@@ -20,7 +20,8 @@ function stepTimePanel(process: ProcessChart, { view, xUnit, signal }: Scene): H
     range: () => pastSpikes(process.stepSeconds, view),
     signal,
   });
-  const name = process.isThinned ? "mean since the point before" : "this step";
+  const skips = process.steps.some((step, at) => step - (process.steps[at - 1] ?? step) > 1);
+  const name = skips ? "mean since the point before" : "this step";
   return panel("step time", plot, [legendRow(view, name, reader("seconds", process.stepSeconds))]);
 }
 
@@ -39,7 +40,7 @@ function remarksOn(process: ProcessChart): string {
   return [
     process.isThinned && "Where a point stands for several steps, it is the lowest of them.",
     process.hasUntimedReliefs && "The guard acted, but this recording does not say when.",
-    "The allocator is asked only now and then; in between, what it gets back counts as unexplained.",
+    "The kernel and the allocator are asked only now and then, so the parts of a sum can lag.",
   ]
     .filter(Boolean)
     .join(" ");
