@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "analysis/echoes.h"
 #include "analysis/guard.h"
+#include "analysis/probes.h"
 
 namespace ebbline::analysis {
 namespace {
@@ -14,7 +16,6 @@ bool names(const Finding& finding, const model::Process& process) {
   return std::ranges::count(finding.pids, process.pid) > 0;
 }
 
-// Lines that one holder keeps are one finding, under the largest of them.
 std::optional<std::size_t> index_of(const Observation& observation,
                                     const std::vector<Finding>& findings) {
   const Finding& observed = observation.finding;
@@ -22,11 +23,15 @@ std::optional<std::size_t> index_of(const Observation& observation,
   std::pair<bool, bool> best_match;
   for (std::size_t index = 0; index < findings.size(); ++index) {
     const Finding& finding = findings[index];
-    if (finding.cause != observed.cause ||
+    const bool has_its_key = finding.key == observation.key;
+    // Lines that one holder keeps are one finding, under the key of the largest.
+    const bool has_its_holder =
+        !finding.holder.empty() && finding.holder_path == observed.holder_path;
+    if (finding.cause != observed.cause || (!has_its_key && !has_its_holder) ||
         model::kind_of(finding.memory) != model::kind_of(observed.memory) ||
         !names(finding, *observation.process))
       continue;
-    const std::pair match(finding.key == observation.key, finding.memory == observed.memory);
+    const std::pair match(has_its_key, finding.memory == observed.memory);
     if (best && match <= best_match) continue;
     best = index;
     best_match = match;
@@ -144,8 +149,10 @@ std::map<std::size_t, Portion> find_portions(const History& history,
                           find_fragmentation, find_copied_pages, find_handles, find_unattributed}) {
     find(history, results);
   }
+  fold_echoes(results.observations);
   Tracer tracer(history);
-  for (const Observation& observation : results.observations) {
+  for (Observation& observation : results.observations) {
+    if (observation.finding.cause == Cause::kLeak) find_holder(history, observation);
     if (const auto index = index_of(observation, findings))
       tracer.add(observation, portions[*index]);
   }

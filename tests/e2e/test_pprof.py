@@ -59,19 +59,39 @@ def test_each_memory_is_a_type_of_its_own(work, driver):
         import ctypes, ebbline, time
         cuda, handle, kept = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), []
         cuda.cuCtxCreate_v2(ctypes.byref(handle), 0, 0)
+        buffers, size = [], ctypes.c_size_t(4 << 20)
 
         def log():
             kept.append(bytes(2**20))
 
         for _ in range(40):
-            cuda.cuMemAlloc_v2(ctypes.byref(handle), ctypes.c_size_t(4 << 20))
+            buffers.append((cuda.cuMemAlloc_v2(ctypes.byref(handle), size), bytes(50_000)))
             log()
             time.sleep(0.01)
             ebbline.step()
     """
     work.diagnose_python(job, env=driver)
     assert top(work)[0] == 4 * MIB
-    assert top(work, "-sample_index=host_growth_per_step")[0] == pytest.approx(MIB, rel=0.01)
+    total, lines = top(work, "-sample_index=host_growth_per_step")
+    assert total == pytest.approx(MIB, rel=0.01)
+    # The host object of each buffer is part of the device's finding, and of no other.
+    assert [line.rpartition(":")[2] for line in lines if line.startswith("<module>")] == ["12"]
+
+
+def test_lines_that_one_holder_keeps_stay_apart(work):
+    job = """
+        import ebbline, time
+        kept = []
+        for _ in range(60):
+            kept.append(bytes(3 * 2**20))
+            kept.append(bytearray(2**20))
+            time.sleep(0.02)
+            ebbline.step()
+    """
+    assert len(problems(work.diagnose_python(job))) == 1
+    lines = top(work)[1]
+    rates = [lines[f"<module> {work.folder}/job.py:{line}"] for line in (5, 6)]
+    assert rates == pytest.approx([3 * MIB, MIB], rel=0.02)
 
 
 def test_workers_that_follow_one_another_do_not_add_up(work):
