@@ -2,12 +2,14 @@
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ebbline
 TOOLS := $(CACHE)/env/bin
 WERROR ?= OFF
+CLANG ?= 19
+FUZZ_SECONDS ?= 600
 CXX_FILES = $(shell find include src tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.c')
 ARCHITECTURE := $(shell uname -m)
 # The agent is tested under emulation for the architecture that this machine is not.
 CROSS_COMPILER := $(if $(filter x86_64,$(ARCHITECTURE)),g++-aarch64-linux-gnu)
 
-.PHONY: build deps demo develop test test-frameworks test-gpu accuracy lint format bench wheel clean
+.PHONY: build deps demo develop test stress fuzz test-frameworks test-gpu accuracy lint format bench wheel clean
 
 build: deps
 	cmake -S . -B build -G Ninja --log-level=WARNING
@@ -33,6 +35,22 @@ test: develop
 	@command -v rustc >/dev/null || scripts/install-packages rustc
 	build/tests/unit/unit_tests --gtest_brief=1
 	EBBLINE_TEST_RUNTIMES=$(CACHE) $(TOOLS)/pytest
+
+stress: develop fuzz
+	@scripts/install-packages libpython$$(/usr/bin/python3 -c 'import sysconfig as s; print(s.get_python_version())')-testsuite
+	KILLS=200 MOST_SECONDS_LOST=1 STOP_SECONDS=60 REPEATS=20 $(TOOLS)/pytest tests/e2e/test_faults.py tests/e2e/test_unruly.py
+	$(TOOLS)/pytest -s tests/stress
+
+fuzz: develop
+	@scripts/install-packages clang-$(CLANG) libclang-rt-$(CLANG)-dev
+	cmake -S . -B build/fuzz -G Ninja --log-level=WARNING -DEBBLINE_DEVELOP=ON -DEBBLINE_FUZZ=ON \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER=clang++-$(CLANG) \
+	  -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=address,fuzzer-no-link"
+	cmake --build build/fuzz --target fuzzers
+	cd build/fuzz && for target in recording segment lines sizes; do \
+	  mkdir -p corpus/$$target && tests/unit/fuzz/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) \
+	    -timeout=30 -artifact_prefix=$$PWD/ $$PWD/corpus/$$target || exit; \
+	done
 
 test-frameworks: develop
 	@scripts/install-runtimes $(CACHE)

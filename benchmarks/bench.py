@@ -281,8 +281,8 @@ def ranks(bench: Bench) -> None:
         output = job.stdout.read()
         _, job.returncode, usage = os.wait4(job.pid, 0)
         seconds = time.monotonic() - start
-        if len(json.loads(output)["findings"][0]["ranks"]) != count:
-            raise RuntimeError("the leak was not found in every rank")
+        if len(json.loads(output)["ranks"]["seen"]) != count:
+            raise RuntimeError("not every rank was read")
         return seconds, usage.ru_maxrss / 1024
 
     rounds = [(merge(256), merge(1024)) for _ in range(bench.peer_rounds)]

@@ -67,6 +67,10 @@ void doubt_weak_growth(double allowance, Results& results) {
 
 }  // namespace
 
+std::vector<const model::Timeline*> judged_timelines(const model::Recording& recording) {
+  return choose_steps(recording).timelines;
+}
+
 model::Diagnosis diagnose(const model::Recording& recording, const Rules& rules) {
   const StepChoice steps = choose_steps(recording);
   Results results;

@@ -6,6 +6,9 @@
 
 namespace ebbline::analysis {
 
+// The timelines whose sites a diagnosis and its charts may need.
+std::vector<const model::Timeline*> judged_timelines(const model::Recording& recording);
+
 struct Rules {
   // Bytes a step that a memory may gain, in place of the default bars for growth.
   std::optional<double> most_growth;

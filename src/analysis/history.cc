@@ -38,6 +38,9 @@ History::History(const model::Recording& recording, const model::Timeline& timel
   for (std::size_t index = 0; index < count; ++index) {
     const model::Point& point = timeline.points[index];
     for (const auto [gauge, amount] : point.changes) {
+      if (gauge >= model::kFirstSiteGauge &&
+          !recording.sites.contains(gauge - model::kFirstSiteGauge))
+        continue;
       changes_[gauge].push_back({.point = size(), .amount = static_cast<double>(amount)});
       if (gauge < model::kSizeClasses) live += static_cast<double>(amount);
     }

@@ -19,7 +19,7 @@ void find_spills(const Moments& moments, Results& results) {
   for (const model::Snapshot* peak : moments.of_kind(model::Snapshot::Kind::kPeak)) {
     const auto is_on_device = [&](const auto& entry) {
       return entry.second.memory == peak->memory && !entry.second.in_host_ram &&
-             entry.second.capacity > 0;
+             entry.second.holds_bytes();
     };
     if (std::ranges::none_of(moments.process().accounts, is_on_device)) continue;
     const model::Occupancy occupancy = moments.occupancy(*peak);

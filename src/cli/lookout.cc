@@ -51,7 +51,8 @@ class Watch {
   void look() {
     const std::clock_t before = std::clock();
     try {
-      const model::Diagnosis diagnosis = analysis::diagnose(recording::read(path_));
+      const model::Diagnosis diagnosis =
+          analysis::diagnose(recording::read(path_, analysis::judged_timelines));
       metrics_ = report::to_metrics(diagnosis);
       if (const model::Finding* sure = warns_ ? certainty_.observe(diagnosis) : nullptr)
         warn(*sure, diagnosis);

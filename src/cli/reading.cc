@@ -72,7 +72,7 @@ struct Judged {
 Judged judge(const Reading& reading, const std::string& path) {
   const TimeAllowance allowance(path);
   try {
-    Judged judged{.recording = recording::read(path)};
+    Judged judged{.recording = recording::read(path, analysis::judged_timelines)};
     for (const std::string& pattern : reading.ignored)
       judged.recording.run.ignored += pattern + "\n";
     if (reading.redacts) analysis::redact(judged.recording, home());

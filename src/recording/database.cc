@@ -9,6 +9,8 @@ std::string_view Row::bytes(int column) const {
 }
 
 Database::Database(const std::string& path) {
+  // Its count of its own memory takes one lock for all threads.
+  [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   // SQLite gives names such as ":memory:" and "file:..." a meaning of their own.
   const std::string plain = path.starts_with('/') ? path : "./" + path;
   sqlite3* connection = nullptr;

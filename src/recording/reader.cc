@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "recording/database.h"
 #include "recording/inspection.h"
@@ -122,7 +123,7 @@ void append(std::map<Id, T>& table, const Row& row, std::type_identity_t<T> entr
   table.insert_or_assign(table.end(), row.number<Id>(0), std::move(entry));
 }
 
-void read_stacks(Database& database, model::Recording& recording) {
+void read_frames(Database& database, model::Recording& recording) {
   database.for_each_row("SELECT * FROM frames", [&](const Row& row) {
     append(recording.frames, row,
            {.function = row.text(1),
@@ -133,25 +134,84 @@ void read_stacks(Database& database, model::Recording& recording) {
             .installed = row.number<bool>(7),
             .source = row.text(6)});
   });
-  // Ids are dense, and a large recording refers to them millions of times.
-  std::vector<char> is_frame(16 * recording.frames.size());
-  for (const auto& [id, frame] : recording.frames) {
-    if (id < is_frame.size()) is_frame[id] = 1;
+}
+
+// Ids are dense, and a large recording refers to them millions of times.
+class IdSet {
+ public:
+  void insert(Id id) {
+    if (id >= kMostDense) {
+      sparse_.insert(id);
+      return;
+    }
+    if (id >= dense_.size()) dense_.resize(2 * (id + std::size_t{1}));
+    dense_[id] = 1;
   }
-  const auto is_known = [&](Id id) {
-    return id < is_frame.size() ? is_frame[id] != 0 : recording.frames.contains(id);
+  [[nodiscard]] bool contains(Id id) const {
+    return id < std::min<std::size_t>(dense_.size(), kMostDense) ? dense_[id] != 0
+                                                                 : sparse_.contains(id);
+  }
+
+ private:
+  static constexpr Id kMostDense = 1 << 22;
+  std::vector<char> dense_;
+  std::set<Id> sparse_;
+};
+
+// Those that the chosen timelines, or anything but a timeline, refer to.
+IdSet wanted_sites(const model::Recording& recording, const TimelineChoice& choose) {
+  IdSet sites;
+  const auto add = [&](const std::vector<model::Change>& changes) {
+    for (const auto [gauge, amount] : changes) {
+      if (gauge >= model::kFirstSiteGauge) sites.insert(gauge - model::kFirstSiteGauge);
+    }
   };
+  for (const model::Timeline* timeline : choose(recording)) {
+    for (const model::Point& point : timeline->points) add(point.changes);
+  }
+  for (const auto& [id, process] : recording.processes) {
+    add(process.guard.freed);
+    for (const model::Probe& probe : process.probes) add(probe.changes);
+    for (const model::Snapshot& snapshot : process.snapshots) {
+      add(snapshot.levels);
+      if (snapshot.site) sites.insert(*snapshot.site);
+    }
+    for (const model::Holder& holder : process.holders) {
+      if (holder.site) sites.insert(*holder.site);
+    }
+  }
+  return sites;
+}
+
+void read_sites(Database& database, model::Recording& recording, const TimelineChoice& choose) {
+  const IdSet sites = choose ? wanted_sites(recording, choose) : IdSet();
+  IdSet stacks;
+  database.for_each_row("SELECT * FROM sites", [&](const Row& row) {
+    if (choose && !sites.contains(row.number<Id>(0))) return;
+    append(recording.sites, row,
+           {.stack = row.number<Id>(1), .size_class = row.number<unsigned>(2)});
+    stacks.insert(row.number<Id>(1));
+  });
+  IdSet frames;
+  for (const auto& [id, frame] : recording.frames) frames.insert(id);
   database.for_each_row("SELECT * FROM stacks", [&](const Row& row) {
+    if (choose && !stacks.contains(row.number<Id>(0))) return;
     model::Stack stack = unpack_stack(row.bytes(1));
-    require(std::ranges::all_of(stack, is_known), "a stack lacks a frame");
+    require(std::ranges::all_of(stack, [&](Id frame) { return frames.contains(frame); }),
+            "a stack lacks a frame");
     append(recording.stacks, row, std::move(stack));
   });
-  database.for_each_row("SELECT * FROM sites", [&](const Row& row) {
-    const model::Site site{.stack = row.number<Id>(1), .size_class = row.number<unsigned>(2)};
+  for (const auto& [id, site] : recording.sites) {
     require(recording.stacks.contains(site.stack) && site.size_class < model::kClasses,
             "a site lacks its stack");
-    append(recording.sites, row, site);
-  });
+  }
+  const auto is_known = [&](const auto& entry) {
+    return !entry.site || recording.sites.contains(*entry.site);
+  };
+  for (const auto& [id, process] : recording.processes) {
+    require(std::ranges::all_of(process.snapshots, is_known), "a snapshot lacks its site");
+    require(std::ranges::all_of(process.holders, is_known), "a holder lacks its site");
+  }
 }
 
 template <typename Enumeration>
@@ -190,8 +250,7 @@ void read_process_details(Database& database, model::Recording& recording) {
                                    .site = row.optional<Id>(8),
                                    .levels = unpack_changes(row.bytes(9))};
     model::Process& process = process_of(row, recording);
-    require(!snapshot.site || recording.sites.contains(*snapshot.site),
-            "a snapshot lacks its site");
+
     require(!snapshot.account || process.accounts.contains(*snapshot.account),
             "a snapshot lacks its account");
     process.snapshots.push_back(snapshot);
@@ -210,8 +269,6 @@ void read_probes(Database& database, model::Recording& recording) {
                            .heap_bytes = row.number(7)});
   });
   database.for_each_row("SELECT * FROM holders", [&](const Row& row) {
-    require(!row.optional(1) || recording.sites.contains(row.number<Id>(1)),
-            "a holder lacks its site");
     process_of(row, recording)
         .holders.push_back({.site = row.optional<Id>(1),
                             .name = row.text(2),
@@ -256,7 +313,8 @@ void read_guards(Database& database, model::Recording& recording) {
   throw Error(fmt::format("{} is truncated or damaged: {}", path, cause.what()));
 }
 
-model::Recording read_tables(Database& database, const std::string& path) {
+model::Recording read_tables(Database& database, const std::string& path,
+                             const TimelineChoice& choose) {
   try {
     // SQLite would read the missing part of a last page as zeroes.
     require(database.number("PRAGMA page_count") * database.number("PRAGMA page_size") <=
@@ -268,10 +326,11 @@ model::Recording read_tables(Database& database, const std::string& path) {
     read_run(database, recording.run);
     read_processes_and_clocks(database, recording);
     read_points(database, recording);
-    read_stacks(database, recording);
+    read_frames(database, recording);
     read_process_details(database, recording);
     read_probes(database, recording);
     read_guards(database, recording);
+    read_sites(database, recording, choose);
     return recording;
   } catch (const Error& error) {
     reject_damaged(path, error);
@@ -280,7 +339,7 @@ model::Recording read_tables(Database& database, const std::string& path) {
 
 }  // namespace
 
-model::Recording read(const std::string& path) {
+model::Recording read(const std::string& path, const TimelineChoice& choose) {
   size_of_readable_file(path);
   inspect_files(path);
   try {
@@ -295,7 +354,7 @@ model::Recording read(const std::string& path) {
           "{} has format version {}, which is newer than this ebbline reads ({}); upgrade ebbline",
           path, version, kFormatVersion));
     }
-    return read_tables(database, path);
+    return read_tables(database, path, choose);
   } catch (const DatabaseError& error) {
     if (error.code() == SQLITE_NOTADB) reject_foreign(path);
     if (error.code() == SQLITE_CORRUPT) reject_damaged(path, error);

@@ -1,14 +1,21 @@
 // Reads a recording, also one that is still being written.
 #pragma once
 
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "model/recording.h"
 
 namespace ebbline::recording {
 
+// Says which timelines will be looked into, of a recording that has all but its sites so far.
+using TimelineChoice = std::function<std::vector<const model::Timeline*>(const model::Recording&)>;
+
+// With `choose`, sites that only other timelines have are left out. Those of a job's imports are
+// most of a short recording.
 // Every id in the result refers to an entry, except that a site gauge may lack its site.
 // Throws Error for a file that is missing, foreign, damaged or too new.
-model::Recording read(const std::string& path);
+model::Recording read(const std::string& path, const TimelineChoice& choose = {});
 
 }  // namespace ebbline::recording

@@ -49,7 +49,7 @@ def test_a_pipe_beside_it_is_not_opened(mailed, ending):
 @pytest.mark.parametrize(
     "table",
     [
-        "VIEW regions AS WITH RECURSIVE r(a) AS (SELECT 0 UNION ALL SELECT a FROM r) SELECT * FROM r",
+        "VIEW regions AS WITH r(a) AS (SELECT 0 UNION ALL SELECT a FROM r) SELECT * FROM r",
         "VIRTUAL TABLE regions USING dbstat",
         "TABLE regions (process, name/**/AS(printf('%.*c', 900000000, 'x')), rise)",
         "TABLE regions (process, name DEFAULT 'repeated in every row', rise)",

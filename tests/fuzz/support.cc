@@ -36,7 +36,7 @@ void enter_scratch_folder() {
 }
 
 void report_in_every_way(const std::string& path) {
-  model::Recording recording = recording::read(path);
+  model::Recording recording = recording::read(path, analysis::judged_timelines);
   const model::Diagnosis diagnosis = analysis::diagnose(recording);
   analysis::ChartBook book;
   book.add(recording, diagnosis, path);
