@@ -42,14 +42,14 @@ stress: develop fuzz
 	$(TOOLS)/pytest -s tests/stress
 
 fuzz: develop
-	@scripts/install-packages clang-$(CLANG) libclang-rt-$(CLANG)-dev
+	@scripts/install-packages clang-$(CLANG) llvm-$(CLANG) libclang-rt-$(CLANG)-dev
 	cmake -S . -B build/fuzz -G Ninja --log-level=WARNING -DEBBLINE_DEVELOP=ON -DEBBLINE_FUZZ=ON \
 	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_COMPILER=clang++-$(CLANG) \
 	  -DCMAKE_CXX_FLAGS="-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS -fsanitize=address,fuzzer-no-link"
 	cmake --build build/fuzz --target fuzzers
 	cd build/fuzz && for target in recording segment lines sizes; do \
 	  mkdir -p corpus/$$target && tests/unit/fuzz/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) \
-	    -timeout=30 -artifact_prefix=$$PWD/ $$PWD/corpus/$$target || exit; \
+	    -timeout=30 -max_len=256 -len_control=0 -artifact_prefix=$$PWD/ $$PWD/corpus/$$target || exit; \
 	done
 
 test-frameworks: develop

@@ -19,7 +19,8 @@ double median(Series values) {
   return *middle;
 }
 
-Floor::Floor(Steps steps, const Series& values) : steps_(steps), values_(values), levels_(values) {
+Floor::Floor(Steps steps, const Series& values)
+    : steps_(steps), values_(values), levels_(values), last_(values.size() - 1) {
   for (std::size_t i = last(); i > 0; --i) levels_[i - 1] = std::min(levels_[i - 1], levels_[i]);
 
   // A tooth is a run of values above the floor. The longest that could explain the final rise
@@ -37,11 +38,11 @@ Floor::Floor(Steps steps, const Series& values) : steps_(steps), values_(values)
       undecided = std::max(undecided, length);
     }
   }
-  levels_.resize(index_at(end - (kToothLengthSlack * undecided)) + 1);
+  last_ = index_at(end - (kToothLengthSlack * undecided));
 }
 
 std::size_t Floor::index_at(double step) const {
-  const auto judged = steps_.first(levels_.size());
+  const auto judged = steps_.first(last_ + 1);
   const auto after =
       static_cast<std::size_t>(std::ranges::upper_bound(judged, step) - judged.begin());
   return after > 0 ? after - 1 : 0;

@@ -23,7 +23,7 @@ class Floor {
   Floor(Steps steps, const Series& values);
 
   // The last point that can be judged. Any rise after it may be a saw tooth that has yet to fall.
-  [[nodiscard]] std::size_t last() const { return levels_.size() - 1; }
+  [[nodiscard]] std::size_t last() const { return last_; }
   [[nodiscard]] double step(std::size_t index) const { return steps_[index]; }
   [[nodiscard]] double level(std::size_t index) const { return levels_[index]; }
   [[nodiscard]] double value(std::size_t index) const { return values_[index]; }
@@ -45,7 +45,8 @@ class Floor {
  private:
   Steps steps_;
   Series values_;
-  Series levels_;
+  Series levels_;  // also past `last_`, where a span from another floor may reach
+  std::size_t last_;
 };
 
 double median(Series values);

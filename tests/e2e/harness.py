@@ -106,6 +106,15 @@ class Workspace:
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 
+    def keep(self, name):
+        """Puts the latest recording out of the next run's way."""
+        return self.recording.rename(self.folder / name)
+
+    def diff(self, before, after):
+        result = self.ebbline("diff", "--json", before, after)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
     def diagnose(self, *job, exit_code=0, **settings):
         result = self.run(*job, **settings)
         assert result.returncode == exit_code, result.stderr

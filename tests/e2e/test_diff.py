@@ -1,6 +1,5 @@
 """`ebbline diff`."""
 
-import json
 import subprocess
 
 import pytest
@@ -33,12 +32,6 @@ def record_python(work, name, line, steps=60, padding=0):
     return record(work, name + ".ebb", PYTHON, script)
 
 
-def diff(work, before, after):
-    result = work.ebbline("diff", "--json", before, after)
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
-
-
 def changes(comparison):
     return [one["change"] for one in comparison["problems"]]
 
@@ -49,15 +42,15 @@ def test_the_example_broken_and_fixed(work):
     for name in ("fixed.ebb", "again.ebb"):
         record(work, name, PYTHON, example, "--fixed")
 
-    worse = diff(work, "fixed.ebb", "broken.ebb")
+    worse = work.diff("fixed.ebb", "broken.ebb")
     [new] = worse["problems"]
     assert (worse["verdict"], new["change"], new["before"]) == ("changed", "new", None)
     assert new["after"]["site"]["function"] == "predict"
     [peak] = worse["peaks"]
     assert peak["after"] - peak["before"] == pytest.approx(300 * 2048 * 10 * 8, rel=0.2)
-    assert changes(diff(work, "broken.ebb", "fixed.ebb")) == ["gone"]
+    assert changes(work.diff("broken.ebb", "fixed.ebb")) == ["gone"]
 
-    same = diff(work, "fixed.ebb", "again.ebb")
+    same = work.diff("fixed.ebb", "again.ebb")
     assert (same["verdict"], same["problems"]) == ("unchanged", [])
     assert work.ebbline("diff", "fixed.ebb", "again.ebb").stdout.startswith("ebbline: no change")
     text = work.ebbline("diff", "fixed.ebb", "broken.ebb").stdout
@@ -77,7 +70,7 @@ def test_the_example_broken_and_fixed(work):
 def test_lines_are_matched_though_they_moved(work, line, expected):
     record_python(work, "v1", LEAK)
     record_python(work, "v2", line, padding=7)
-    comparison = diff(work, "v1.ebb", "v2.ebb")
+    comparison = work.diff("v1.ebb", "v2.ebb")
     assert changes(comparison) == expected
     assert comparison["verdict"] == ("unchanged" if expected == ["same"] else "changed")
 
@@ -92,7 +85,7 @@ def test_two_native_builds_are_matched(work, debug):
             ["g++", debug, *flags, "job.cc", "-o", "job"], cwd=work.folder / name, check=True
         )
         record(work, f"{name}.ebb", f"{name}/job")
-    [pair] = diff(work, "a.ebb", "b.ebb")["problems"]
+    [pair] = work.diff("a.ebb", "b.ebb")["problems"]
     assert pair["change"] == "same"
     if debug == "-g":
         assert pair["after"]["site"]["line"] == pair["before"]["site"]["line"] + 9
@@ -102,7 +95,7 @@ def test_two_native_builds_are_matched(work, debug):
 def test_step_time_is_compared(work):
     record_python(work, "quick", "time.sleep(0.008)", steps=30)
     record_python(work, "slow", "time.sleep(0.048)", steps=30)
-    comparison = diff(work, "quick.ebb", "slow.ebb")
+    comparison = work.diff("quick.ebb", "slow.ebb")
     before, after = (comparison[side]["steps"]["seconds_each"] for side in ("before", "after"))
     assert 0.01 <= before < 0.05 <= after < 0.2
 
@@ -110,6 +103,6 @@ def test_step_time_is_compared(work):
 def test_a_leak_is_not_called_gone_from_a_run_too_short_to_show_it(work):
     record_python(work, "long", LEAK)
     record_python(work, "short", LEAK, steps=3)
-    comparison = diff(work, "long.ebb", "short.ebb")
+    comparison = work.diff("long.ebb", "short.ebb")
     assert comparison["verdict"] == "inconclusive"
     assert "may have been missed after" in comparison["doubts"][0]

@@ -31,26 +31,37 @@ def burn(version):
     return str(CACHE / "burn" / "release" / f"inference-{version.replace('.', '-')}")
 
 
+def assert_diff_names(work, fault, broken):
+    """The latest recording is of a fixed form."""
+    [new] = work.diff(work.recording, broken)["problems"]
+    assert (new["change"], new["after"]) == ("new", fault)
+
+
 @pytest.mark.parametrize("version", JAVA_VERSIONS)
-@pytest.mark.parametrize("form", ["broken", "swapped", "scoped"])
-def test_djl(work, djl, version, form):
+def test_djl(work, djl, version):
     (work.folder / "src").symlink_to(EXAMPLES / "djl" / "src")
-    java = str(find_jdk(version) / "bin" / "java")
-    report = work.diagnose(java, "-cp", djl, "example.Training", form, "1000")
-    if form != "broken":
-        assert_healthy(report)
-        return
-    leak = assert_leak(report, 64 * 1024 * 4)
+    job = (str(find_jdk(version) / "bin" / "java"), "-cp", djl, "example.Training")
+    leak = assert_leak(work.diagnose(*job, "broken", "1000"), 64 * 1024 * 4)
     assert leak["holder"] == "Training.manager -> PtNDManager.resources"
     assert "swap the operands" in leak["remedy"]
+    broken = work.keep("broken.ebb")
+    for form in ("swapped", "scoped"):
+        assert_healthy(work.diagnose(*job, form, "1000"))
+        assert_diff_names(work, leak, broken)
+        work.keep(f"{form}.ebb")
+    assert work.diff("swapped.ebb", "scoped.ebb")["verdict"] == "unchanged"
 
 
-@pytest.mark.parametrize("version", ["0.13", "0.12"])
-def test_burn(work, version):
-    program = burn(version)
-    assert_leak(work.diagnose(program, "wgpu", "keep", "300"), 4 * 65536, memory="vulkan:0")
-    assert_healthy(work.diagnose(program, "wgpu", "read", "1000"))
-    assert_healthy(work.diagnose(program, "ndarray", "unread", "10000"))
+def test_burn(work):
+    for version in ("0.12", "0.13"):
+        program = burn(version)
+        report = work.diagnose(program, "wgpu", "keep", "300")
+        leak = assert_leak(report, 4 * 65536, memory="vulkan:0")
+        broken = work.keep(f"{version}.ebb")
+        assert_healthy(work.diagnose(program, "wgpu", "read", "1000"))
+        assert_diff_names(work, leak, broken)
+        assert_healthy(work.diagnose(program, "ndarray", "unread", "10000"))
+    assert [one["change"] for one in work.diff("0.12.ebb", "0.13.ebb")["problems"]] == ["same"]
 
 
 @pytest.mark.parametrize("version", JULIA_VERSIONS)
@@ -60,7 +71,9 @@ def test_julia_device_buffers(work, version):
     assert (garbage["cause"], garbage["memory"]) == ("garbage", "opencl:0")
     assert garbage["bytes_per_step"] == pytest.approx(8 * 2**20, rel=0.1)
     assert source_of(garbage["site"]).endswith("GARBAGE")
+    broken = work.keep("broken.ebb")
     assert_healthy(work.diagnose(*job, "freed", "150"))
+    assert_diff_names(work, garbage, broken)
 
 
 def assert_always_finishes(work, jobs, last_words):

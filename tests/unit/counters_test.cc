@@ -52,5 +52,12 @@ TEST(Counters, CountAcrossStridesRestartsAndRanks) {
   EXPECT_EQ(steps_after({0, 4, 8, 0, 4, 10}, 10), 20);
 }
 
+TEST(Counters, KeepTheStepsThatHadNoNumber) {
+  StepCount count;
+  count.see({});
+  count.see({});
+  EXPECT_EQ(count.see({.value = 7}), 3);
+}
+
 }  // namespace
 }  // namespace ebbline::collector

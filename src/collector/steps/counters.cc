@@ -116,7 +116,7 @@ std::int64_t StepCount::see(const Sighting& sighting) {
   if (!sighting.value) return ++steps_;
   const std::int64_t value = *sighting.value;
   if (!last_) {
-    steps_ = sighting.total ? value : 1;
+    steps_ += sighting.total ? value : 1;
   } else if (value > *last_) {
     // "step 50" and then "step 100": the first line stood for 50 steps too.
     if (stride_ == 0 && *last_ <= value - *last_) steps_ = std::max(steps_, *last_);
