@@ -7,10 +7,27 @@ else()
   set(root .)
 endif()
 
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ebbline DESTINATION ${root}/include)
+install(TARGETS ebbline-pool DESTINATION ${root}/lib)
+install(TARGETS ebbline-pool-python DESTINATION ${root}/${EBBLINE_PRIVATE_LIBDIR})
+if(TARGET ebbline-pool-jni)
+  install(TARGETS ebbline-pool-jni DESTINATION ${root}/${EBBLINE_PRIVATE_LIBDIR})
+endif()
+install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ebbline DESTINATION ${root}/share)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(ebblineConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES cmake/ebblineConfig.cmake ${PROJECT_BINARY_DIR}/ebblineConfigVersion.cmake
+        DESTINATION ${root}/lib/cmake/ebbline)
+configure_file(cmake/ebbline-pool.pc.in ebbline-pool.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/ebbline-pool.pc DESTINATION ${root}/lib/pkgconfig)
+if(EBBLINE_POOL_ONLY)
+  return()
+endif()
+
 install(TARGETS ebbline DESTINATION ${bindir})
 install(TARGETS ebbline-agent DESTINATION ${root}/${EBBLINE_PRIVATE_LIBDIR})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/${EBBLINE_PRIVATE_LIBDIR}/vulkan DESTINATION ${root}/${EBBLINE_PRIVATE_LIBDIR})
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ebbline DESTINATION ${root}/include)
 
 if(EBBLINE_BUNDLE)
   # RPATH, unlike RUNPATH, also serves the libraries' own dependencies.

@@ -17,6 +17,33 @@ def diagnose_with(work, ebbline, *job):
     return json.loads(work.execute([ebbline, "report", "--json", "run.ebb"]).stdout)
 
 
+def assert_the_pool_can_be_built_against(work, prefix):
+    examples, built = ROOT / "examples" / "pool", work.folder / "examples"
+    configure = ["cmake", "-S", examples, "-B", built, f"-DCMAKE_PREFIX_PATH={prefix}"]
+    subprocess.run(configure, check=True)
+    subprocess.run(["cmake", "--build", built], check=True)
+    assert "56 MiB  history" in work.execute([built / "containers"]).stdout
+
+    query = ["pkg-config", "--cflags", "--libs", "ebbline-pool"]
+    flags = work.execute(query, {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"}).stdout.split()
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+    subprocess.run(["gcc", *strict, examples / "steps.c", *flags], cwd=work.folder, check=True)
+    result = work.execute(["./a.out"], {"LD_LIBRARY_PATH": f"{prefix}/lib"})
+    assert "its scope has ended" in result.stdout
+
+
+def test_the_pool_builds_and_installs_alone(work):
+    """With no header of Vulkan or OpenCL, and with nothing that CMake could find."""
+    build, prefix = work.folder / "build", work.folder / "prefix"
+    nothing = [f"-DCMAKE_FIND_ROOT_PATH_MODE_{kind}=ONLY" for kind in ("INCLUDE", "LIBRARY")]
+    options = ["-DEBBLINE_POOL_ONLY=ON", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_FIND_ROOT_PATH=/none"]
+    subprocess.run(["cmake", "-S", ROOT, "-B", build, "-GNinja", *options, *nothing], check=True)
+    subprocess.run(["cmake", "--build", build], check=True)
+    subprocess.run(["cmake", "--install", build, "--prefix", prefix], check=True)
+    assert not (prefix / "bin").exists()
+    assert_the_pool_can_be_built_against(work, prefix.rename(work.folder / "moved"))
+
+
 def test_cmake_install_diagnoses_the_example(work):
     prefix = work.folder / "a prefix: awkward"
     subprocess.run(["cmake", "--install", ROOT / "build", "--prefix", prefix], check=True)
@@ -52,3 +79,17 @@ def test_the_wheel_is_self_contained(work):
             ebbline.step()
     """)
     assert_leak(diagnose_with(work, scripts / "ebbline", scripts / "python", job), 2**20)
+
+    prefix = scripts.parent
+    assert_the_pool_can_be_built_against(work, prefix)
+    job = work.script("""
+        import ctypes, sys
+        from ebbline.pool import Pool
+        print(Pool().allocate(3).size)
+        for binding in ("python", "jni"):
+            ctypes.CDLL(f"{sys.prefix}/lib/ebbline/libebbline-pool-{binding}.so")
+    """)
+    result = work.execute([scripts / "python", job], {"PYTHONPATH": ""})
+    assert (result.stdout, result.stderr) == ("3\n", "")
+    shared = {path.name for path in (prefix / "share" / "ebbline").iterdir()}
+    assert shared == {"EbblinePool.jl", "ebbline-pool.jar"}

@@ -3,7 +3,7 @@
 //
 // STAND_IN_MIB: the capacity. STAND_IN_SPILL: grant everything. STAND_IN_USAGE: a file in which
 // the stand-in for NVML reads this process's usage. Other processes hold 100 MiB, a context 50 MiB,
-// and each module 2 MiB.
+// and each module 2 MiB. A stream that was given a memset is busy until something waits for it.
 #define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier): declares every form
 #include <cuda.h>
 #include <dlfcn.h>
@@ -16,8 +16,10 @@
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace {
 
@@ -49,9 +51,12 @@ struct State {
   CUstream capturing = nullptr;
   bool capture_broken = false;
   int primary_references = 0;
+  std::set<CUstream> busy;
+  std::uintptr_t next_stream = 0x1000;
 };
 State& g = *new State;  // NOLINT(bugprone-throwing-static-initialization): outlives all callers
 thread_local CUcontext t_context = nullptr;
+thread_local std::vector<CUcontext> t_outer_contexts;
 thread_local CUstreamCaptureMode t_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 auto* const kPrimary = reinterpret_cast<CUcontext>(0x100);
 
@@ -176,6 +181,24 @@ CUresult answer(T* place, std::type_identity_t<T> value) {
   return CUDA_SUCCESS;
 }
 
+struct Event {
+  CUstream stream = nullptr;
+};
+
+CUstream stream_of(CUevent event) { return reinterpret_cast<Event*>(event)->stream; }
+
+template <typename Action>
+CUresult on_streams(Action action) {
+  const std::scoped_lock lock(g.mutex);
+  action();
+  return CUDA_SUCCESS;
+}
+
+CUresult query(CUstream stream) {
+  const std::scoped_lock lock(g.mutex);
+  return g.busy.contains(stream) ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
 Pool& pool_of(CUmemoryPool pool) { return *reinterpret_cast<Pool*>(pool); }
 
 }  // namespace
@@ -190,6 +213,8 @@ CUresult cuDeviceGetCount(int* count) { return answer(count, 1); }
 CUresult cuDeviceGetName(char* name, int size, CUdevice) { std::snprintf(name, size, "Stand-in GPU"); return CUDA_SUCCESS; }
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice) { std::memcpy(uuid, "0123456789abcdef", sizeof *uuid); return CUDA_SUCCESS; }
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute what, CUdevice) { return answer(value, what != CU_DEVICE_ATTRIBUTE_INTEGRATED); }
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice, CUdevice) { return answer(can, 0); }
+CUresult cuGetErrorName(CUresult, const char** name) { return answer(name, "an error of the stand-in"); }
 CUresult cuDeviceTotalMem_v2(size_t* bytes, CUdevice) { return answer(bytes, capacity()); }
 CUresult cuMemGetInfo_v2(size_t* free, size_t* total) { *total = capacity(); return answer_outside_capture(free, free_bytes()); }
 CUresult cuModuleLoadData(CUmodule* module, const void*) { return add_in_context(module, 2 * kMiB); }
@@ -198,6 +223,9 @@ CUresult cuCtxCreate_v2(CUcontext* context, unsigned, CUdevice) { add(context, {
 CUresult cuCtxDestroy(CUcontext context) { return end_context(context); }
 CUresult cuCtxDestroy_v2(CUcontext context) { return end_context(context); }
 CUresult cuCtxSetCurrent(CUcontext context) { return answer(&t_context, context); }
+CUresult cuCtxPushCurrent_v2(CUcontext context) { t_outer_contexts.push_back(t_context); return answer(&t_context, context); }
+CUresult cuCtxPopCurrent_v2(CUcontext* context) { *context = std::exchange(t_context, t_outer_contexts.back()); t_outer_contexts.pop_back(); return CUDA_SUCCESS; }
+CUresult cuCtxSynchronize() { return on_streams([] { g.busy.clear(); }); }
 CUresult cuCtxGetCurrent(CUcontext* context) { return answer(context, t_context); }
 CUresult cuCtxGetDevice(CUdevice* device) { return t_context != nullptr ? answer(device, 0) : CUDA_ERROR_INVALID_CONTEXT; }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { ++g.primary_references; return answer(context, kPrimary); }
@@ -254,6 +282,15 @@ CUresult cuArray3DCreate_v2(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape
 CUresult cuMipmappedArrayCreate(CUmipmappedArray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned) { return add_in_context(array, shape->Width * shape->Height * 5); }
 CUresult cuArrayDestroy(CUarray array) { return drop(array); }
 CUresult cuMipmappedArrayDestroy(CUmipmappedArray array) { return drop(array); }
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) { return on_streams([&] { *stream = reinterpret_cast<CUstream>(g.next_stream += 0x100); }); }
+CUresult cuMemsetD8Async(CUdeviceptr, unsigned char, size_t, CUstream stream) { return on_streams([&] { g.busy.insert(stream); }); }
+CUresult cuStreamSynchronize(CUstream stream) { return on_streams([&] { g.busy.erase(stream); }); }
+CUresult cuEventCreate(CUevent* event, unsigned) { return t_context != nullptr ? answer(event, reinterpret_cast<CUevent>(new Event)) : CUDA_ERROR_INVALID_CONTEXT; }
+CUresult cuEventRecord(CUevent event, CUstream stream) { return answer_outside_capture(event, Event{stream}); }
+CUresult cuEventQuery(CUevent event) { return query(stream_of(event)); }
+CUresult cuEventSynchronize(CUevent event) { return cuStreamSynchronize(stream_of(event)); }
+CUresult cuEventDestroy_v2(CUevent event) { delete reinterpret_cast<Event*>(event); return CUDA_SUCCESS; }
 
 CUresult cuStreamBeginCapture(CUstream stream) { return begin_capture(stream); }
 CUresult cuStreamBeginCapture_ptsz(CUstream stream) { return begin_capture(stream != nullptr ? stream : CU_STREAM_PER_THREAD); }

@@ -48,7 +48,7 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { ret
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, size_t kept) { return same(cuMemPoolTrimTo(pool, kept)); }
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr what, void* value) { return same(cuMemPoolGetAttribute(pool, static_cast<CUmemPool_attribute>(what), value)); }
 cudaError_t cudaDeviceGetGraphMemAttribute(int device, cudaGraphMemAttributeType what, void* value) { return same(cuDeviceGetGraphMemAttribute(device, static_cast<CUgraphMem_attribute>(what), value)); }
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned, int) { return answer(stream, reinterpret_cast<cudaStream_t>(0x200)); }
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned, int) { return same(cuStreamCreate(stream, 0)); }
 // clang-format on
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
