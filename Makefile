@@ -9,7 +9,7 @@ ARCHITECTURE := $(shell uname -m)
 # The agent is tested under emulation for the architecture that this machine is not.
 CROSS_COMPILER := $(if $(filter x86_64,$(ARCHITECTURE)),g++-aarch64-linux-gnu)
 
-.PHONY: build deps demo develop test stress fuzz test-frameworks test-gpu accuracy lint format bench wheel clean
+.PHONY: build deps demo develop test stress fuzz test-frameworks test-gpu accuracy lint format bench bench-page wheel clean
 
 build: deps
 	cmake -S . -B build -G Ninja --log-level=WARNING
@@ -17,6 +17,7 @@ build: deps
 
 deps:
 	@scripts/install-packages $$(cat scripts/build-packages.txt) python3-venv
+	@command -v npm >/dev/null || scripts/install-packages npm
 
 demo: build
 	@scripts/make-environment $(CACHE)/demo examples/requirements.txt
@@ -33,6 +34,8 @@ develop: deps
 test: develop
 	@scripts/install-runtimes $(CACHE)
 	@command -v rustc >/dev/null || scripts/install-packages rustc
+	@command -v go >/dev/null || scripts/install-packages golang-go
+	@scripts/install-packages chromium || echo "NOT TESTED without Chromium or Chrome: the page"
 	build/tests/unit/unit_tests --gtest_brief=1
 	EBBLINE_TEST_RUNTIMES=$(CACHE) $(TOOLS)/pytest
 
@@ -70,6 +73,7 @@ lint: develop
 	$(TOOLS)/ruff check
 	$(TOOLS)/ruff format --check
 	$(TOOLS)/mypy --cache-dir $(CACHE)/mypy
+	cmake --build build --target lint-page
 	$(TOOLS)/python scripts/tidy.py $(CACHE)/tidy $(filter %.cc,$(CXX_FILES))
 
 format:
@@ -77,12 +81,17 @@ format:
 	$(TOOLS)/clang-format -i $(CXX_FILES)
 	$(TOOLS)/ruff check --fix --exit-zero --quiet
 	$(TOOLS)/ruff format
+	[ ! -f build/build.ninja ] || cmake --build build --target format-page
 
 bench: develop
 	@scripts/install-packages heaptrack
 	@scripts/install-runtimes $(CACHE)
 	@command -v rustc >/dev/null || scripts/install-packages rustc
 	$(TOOLS)/python benchmarks/bench.py --cache $(CACHE) $(BENCH)
+
+bench-page: develop
+	@scripts/install-packages chromium
+	$(TOOLS)/python benchmarks/page.py
 
 wheel: deps
 	@scripts/make-environment $(CACHE)/demo examples/requirements.txt

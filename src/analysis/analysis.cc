@@ -27,11 +27,7 @@ void append(std::vector<T>& to, std::vector<T>& from) {
 }
 
 void find_growth(const History& history, Results& results) {
-  for (const auto find : {find_garbage, find_leaks, find_heap_leaks, find_caches,
-                          find_device_growth, find_collected_garbage, find_idle_pools,
-                          find_fragmentation, find_copied_pages, find_handles, find_unattributed}) {
-    find(history, results);
-  }
+  ask_each_cause(history, results);
   // A collector paces itself by the blocks of its own heap, so their garbage is no fault.
   std::erase_if(results.observations, [](const Observation& one) {
     return one.finding.cause == model::Cause::kGarbage &&

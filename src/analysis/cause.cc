@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "analysis/device.h"
+#include "analysis/guard.h"
 #include "model/units.h"
 
 namespace ebbline::analysis {
@@ -89,6 +90,14 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
   return observation;
 }
 
+void ask_each_cause(const History& history, Results& results) {
+  for (const auto find : {find_garbage, find_leaks, find_heap_leaks, find_caches,
+                          find_device_growth, find_collected_garbage, find_idle_pools,
+                          find_fragmentation, find_copied_pages, find_handles, find_unattributed}) {
+    find(history, results);
+  }
+}
+
 void place(const Blame& blame, model::Finding& finding) {
   finding.stack = blame.stack;
   finding.library = blame.library;
@@ -132,7 +141,8 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
       observation.limit = {.kind = "device", .bytes = std::llround(levels.capacity)};
     observation.headroom = std::max(levels.capacity - levels.remainder - taken, 0.0);
   }
-  const double allowed = std::max(static_cast<double>(account.limit) - taken, 0.0);
+  const double allowed =
+      std::max(static_cast<double>(account.limit) - levels.drivers_own - taken, 0.0);
   if (account.limit > 0 && allowed < observation.headroom) {
     observation.limit = {.kind = "guard", .bytes = account.limit};
     observation.headroom = allowed;

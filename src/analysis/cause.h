@@ -74,6 +74,8 @@ void find_fragmentation(const History& history, Results& results);
 void find_copied_pages(const History& history, Results& results);
 void find_handles(const History& history, Results& results);
 void find_unattributed(const History& history, Results& results);
+// All of the above, in that order.
+void ask_each_cause(const History& history, Results& results);
 void find_slowdown(const History& history, Results& results);
 
 // Call once holders are known.

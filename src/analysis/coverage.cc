@@ -17,6 +17,7 @@ using model::StepSource;
 
 constexpr std::int64_t kFewestSteps = 10;
 constexpr std::int64_t kFewestSeconds = 5;
+constexpr Microseconds kLongestSetUp = 120 * model::kSecond;
 constexpr Microseconds kShortestUnsteppedTime = 5 * model::kSecond;
 
 // Naming the frames of a large library on a busy machine takes less.
@@ -115,6 +116,20 @@ void report_too_few_steps(const model::Recording& recording, const StepChoice& s
   }
 }
 
+// What a job did until it failed may all have been its set-up. Codes from 128 stand for signals,
+// with which a service is ended.
+void report_early_failure(const model::Run& run, const model::Clock& clock, Results& results) {
+  const int code = run.exit_code.value_or(0);
+  if (clock.source != StepSource::kSeconds || code == 0 || code >= 128 ||
+      run.duration > kLongestSetUp || !results.doubts.empty()) {
+    return;
+  }
+  results.doubts.push_back(
+      fmt::format("the job failed with code {} before any step was found, so only its set-up may "
+                  "have been seen",
+                  code));
+}
+
 // Growth after the last step is teardown or a phase that we cannot divide into steps.
 void report_time_after_steps(const model::Recording& recording, const model::Clock& clock,
                              Results& results) {
@@ -179,6 +194,7 @@ bool can_be_judged(const model::Recording& recording, const model::Timeline& tim
 void report_coverage(const model::Recording& recording, const StepChoice& steps, Results& results) {
   report_gaps(recording, steps.clock, results);
   report_too_few_steps(recording, steps, results);
+  report_early_failure(recording.run, steps.clock, results);
   report_time_after_steps(recording, steps.clock, results);
   report_run(recording.run, steps.clock, results);
 }

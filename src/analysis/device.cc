@@ -45,8 +45,10 @@ DeviceLevels device_levels(const History& history, const std::string& memory) {
   DeviceLevels levels;
   for (const auto& [number, account] : history.process().accounts) {
     if (account.memory != memory) continue;
-    if (account.role == model::Role::kRemainder)
+    if (account.role == model::Role::kRemainder) {
       levels.remainder = history.bytes(model::reserved_class(number)).back();
+      levels.drivers_own = history.bytes(model::used_class(number)).back();
+    }
     if (!account.holds_bytes()) continue;
     levels.capacity = std::max(levels.capacity, static_cast<double>(account.capacity));
     levels.held += history.bytes(account.held_class(number)).back();

@@ -11,7 +11,8 @@ struct DeviceLevels {
   double capacity = 0;
   double held = 0;
   double most_used = 0;
-  double remainder = 0;  // the driver's and other processes'
+  double remainder = 0;    // the driver's and other processes'
+  double drivers_own = 0;  // of that, for this process
 };
 
 DeviceLevels device_levels(const History& history, const std::string& memory);

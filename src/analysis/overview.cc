@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "analysis/balance.h"
+
 namespace ebbline::analysis {
 
 using model::Snapshot;
@@ -44,35 +46,14 @@ void Overview::add_balance(const Moments& moments) {
   const auto level = [&](model::Gauge gauge) {
     return history != nullptr ? history->last_level(gauge) : level_in(**peak, gauge);
   };
-  double live = 0;
-  double in_arenas = 0;
-  for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class) {
-    const double bytes = level(model::bytes_gauge(size_class));
-    live += bytes;
-    if (size_class >= model::kFirstRuntimeClass && size_class < model::kMappedClass)
-      in_arenas += bytes;
+  double inherited = 0;
+  if (process.is_forked) {
+    inherited = history != nullptr ? history->gauge(model::kResidentGauge)[0] - history->live()[0]
+                                   : level(model::kResidentGauge);
   }
-  // Each part counts only as far as resident pages are left for it.
-  double left = level(model::kResidentGauge);
-  const auto take = [&](double bytes) {
-    const double taken = std::clamp(bytes, 0.0, std::max(left, 0.0));
-    left -= taken;
-    return taken;
-  };
-  model::Balance balance{.pid = process.pid,
-                         .resident = left + level(model::kFileGauge),
-                         .file_backed = level(model::kFileGauge)};
+  model::Balance balance = balance_at(level, inherited);
   if (balance.resident <= 0) return;
-  balance.live = take(live);
-  balance.untouched = std::max(live - balance.live, 0.0);
-  balance.runtime_heaps = take(level(model::kArenaGauge) - in_arenas);
-  if (process.is_forked)
-    balance.inherited = take(
-        history != nullptr ? history->gauge(model::kResidentGauge)[0] - history->live()[0] : left);
-  balance.allocator_free = take(level(model::kMallocFreeGauge));
-  // Last, since a JVM or Julia maps much more than it touches.
-  balance.runtime_heaps += take(level(model::kRuntimeMappedGauge));
-  balance.unexplained = left;
+  balance.pid = process.pid;
   balance.proportional =
       level(model::kProportionalGauge) > 0
           ? level(model::kProportionalGauge)

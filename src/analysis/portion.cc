@@ -144,11 +144,7 @@ std::map<std::size_t, Portion> find_portions(const History& history,
   if (portions.empty() || !is_judged) return portions;
   // A diagnosis keeps one stack and one rate for each finding, so the causes are asked again.
   Results results;
-  for (const auto find : {find_garbage, find_leaks, find_heap_leaks, find_caches,
-                          find_device_growth, find_collected_garbage, find_idle_pools,
-                          find_fragmentation, find_copied_pages, find_handles, find_unattributed}) {
-    find(history, results);
-  }
+  ask_each_cause(history, results);
   fold_echoes(results.observations);
   Tracer tracer(history);
   for (Observation& observation : results.observations) {

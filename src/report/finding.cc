@@ -16,20 +16,10 @@ namespace {
 using model::Finding;
 using model::Frame;
 
-constexpr std::size_t kMostCallers = 3;
 constexpr std::size_t kMostPids = 8;
 
 void print_places(const Finding& finding, Page& page) {
-  std::vector<Frame> frames;
-  if (finding.site) {
-    frames.push_back(*finding.site);
-    frames.insert(frames.end(), finding.callers.begin(), finding.callers.end());
-  } else {
-    // The job is all installed code, so its innermost lines are the best lead.
-    std::ranges::copy_if(finding.stack, std::back_inserter(frames), &Frame::managed);
-    if (frames.empty()) frames = finding.stack;
-  }
-  frames.resize(std::min(frames.size(), 1 + kMostCallers));
+  const std::vector<Frame> frames = leads_of(finding);
   std::size_t width = 0;
   for (const Frame& frame : frames) width = std::max(width, place_of(frame).size());
   for (const Frame& frame : frames) {

@@ -20,7 +20,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 using model::Frame;
 
-constexpr std::size_t kMostPlaces = 4;
 constexpr std::size_t kMostLines = 12;
 constexpr std::size_t kMostBalances = 8;
 // The name of a C++ template can take many kilobytes.
@@ -105,17 +104,6 @@ Json plot_json(const std::optional<model::Plot>& plot, const model::Charts& char
           {"unit", name_of(plot->unit)},
           {"steps", numbers(plot->steps, model::kSecondsClockRate)},
           {"values", numbers(plot->values, plot->unit == model::Plot::Unit::kSeconds ? 1e9 : 1)}};
-}
-
-// Where the job is all installed code, its innermost lines are the best lead.
-std::vector<Frame> leads_of(const model::Finding& finding) {
-  std::vector<Frame> frames = finding.callers;
-  if (finding.site) frames.insert(frames.begin(), *finding.site);
-  if (frames.empty())
-    std::ranges::copy_if(finding.stack, std::back_inserter(frames), &Frame::managed);
-  if (frames.empty()) frames = finding.stack;
-  frames.resize(std::min(frames.size(), kMostPlaces));
-  return frames;
 }
 
 class Frames {

@@ -115,6 +115,21 @@ std::string describe_warning(const Finding& finding, const model::Diagnosis& dia
   return text;
 }
 
+std::vector<model::Frame> leads_of(const Finding& finding) {
+  constexpr std::size_t kMostCallers = 3;
+  std::vector<model::Frame> frames;
+  if (finding.site) {
+    frames.push_back(*finding.site);
+    frames.insert(frames.end(), finding.callers.begin(), finding.callers.end());
+  } else {
+    // The job is all installed code, so its innermost lines are the best lead.
+    std::ranges::copy_if(finding.stack, std::back_inserter(frames), &model::Frame::managed);
+    if (frames.empty()) frames = finding.stack;
+  }
+  frames.resize(std::min(frames.size(), 1 + kMostCallers));
+  return frames;
+}
+
 const char* verb_of(const Finding& finding) {
   if (finding.cause == model::Cause::kHandles) return "opened";
   return finding.stack.empty() ? "see" : "allocated";

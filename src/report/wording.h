@@ -24,6 +24,8 @@ std::string describe_warning(const model::Finding& finding, const model::Diagnos
                              const Page& page);
 // ", at train.py:41 in validate" or ", in libcudnn.so.9", or nothing.
 std::string describe_place(const model::Finding& finding);
+// The site and its first callers, or what comes nearest to them.
+std::vector<model::Frame> leads_of(const model::Finding& finding);
 // "allocated", "opened" or "see", which go before the site.
 const char* verb_of(const model::Finding& finding);
 

@@ -306,6 +306,18 @@ def test_one_signal_before_the_host_runs_out(work, leaks):
         assert warned == []
 
 
+def test_the_forecast_counts_what_the_driver_takes_of_the_limit(work, driver):
+    job = """
+        import ebbline
+        while take(5) == 0:  # LEAK
+            time.sleep(0.02)
+            ebbline.step()
+    """
+    report = work.diagnose_python(CUDA, job, options=["--device-limit", "500MiB"], env=driver)
+    leak = assert_leak(report, 5 * MIB, marker=None, memory="cuda:0")
+    assert leak["forecast"]["step"] == pytest.approx(report["steps"]["count"], abs=2)
+
+
 def test_no_signal_for_a_full_device_that_stays_so(work):
     job = """
         take(300)

@@ -91,3 +91,8 @@ def test_seconds_where_there_are_no_steps(work, leaks):
     """)
     assert report["steps"]["source"] == "seconds"
     assert_leak(report, 10**6) if leaks else assert_healthy(report)
+
+
+def test_a_job_that_fails_in_its_set_up_is_not_healthy(work):
+    report = work.diagnose("sh", "-c", "sleep 6; exit 1", exit_code=1)
+    assert report["verdict"] == "inconclusive" and "failed with code 1" in report["doubts"][0]
