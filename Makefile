@@ -4,7 +4,7 @@ TOOLS := $(CACHE)/env/bin
 WERROR ?= OFF
 CLANG ?= 19
 FUZZ_SECONDS ?= 600
-CXX_FILES = $(shell find include src tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.c')
+CXX_FILES = $(shell find include src tests benchmarks -name '*.cc' -o -name '*.h' -o -name '*.hpp' -o -name '*.c')
 ARCHITECTURE := $(shell uname -m)
 # The agent is tested under emulation for the architecture that this machine is not.
 CROSS_COMPILER := $(if $(filter x86_64,$(ARCHITECTURE)),g++-aarch64-linux-gnu)

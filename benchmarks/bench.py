@@ -180,7 +180,7 @@ def java_on_opencl(bench: Bench) -> list[str]:
     return ["java", "DeviceBuffers", library]
 
 
-def guard_four_ways(bench: Bench, name: str, job: Sequence[str], steps: int) -> None:
+def guard_four_ways(bench: Bench, name: str, job: Sequence[str]) -> None:
     ways = {
         "as it is": ("bare", "broken"),
         "periodic": ("bare", "periodic"),
@@ -192,7 +192,7 @@ def guard_four_ways(bench: Bench, name: str, job: Sequence[str], steps: int) -> 
     held = []
     for turn in range(bench.peer_rounds):
         for way, (tool, form) in list(ways.items())[:: (-1) ** turn]:
-            took, peak = time_loop(bench, tool, [*job, form, str(steps)])
+            took, peak = time_loop(bench, tool, [*job, form, "250"])
             seconds[way].append(took)
             peaks[way].append(peak)
         report = subprocess.check_output(
@@ -217,9 +217,9 @@ def guard_four_ways(bench: Bench, name: str, job: Sequence[str], steps: int) -> 
 def guard(bench: Bench) -> None:
     """Garbage that owns device memory, and then a job that needs no guard."""
     example = str(HERE.parent / "examples/julia/device_buffers.jl")
-    guard_four_ways(bench, "Julia", [julia(bench), example], 500)
-    guard_four_ways(bench, "Python", [sys.executable, str(HERE / "cycles.py")], 250)
-    guard_four_ways(bench, "Java", java_on_opencl(bench), 500)
+    guard_four_ways(bench, "Julia", [julia(bench), example])
+    guard_four_ways(bench, "Python", [sys.executable, str(HERE / "cycles.py")])
+    guard_four_ways(bench, "Java", java_on_opencl(bench))
     command = [sys.executable, TRAINING, "mlp", "40"]
     ratios = [bench.race("guard", command, 60, base="ebbline") for _ in range(bench.rounds)]
     bench.show("CPU per step, mlp, guarded over watched", ratios, "x", 1.01)

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from harness import PYTHON, ROOT, account, assert_healthy, assert_leak, problems, source_of
+from harness import PYTHON, ROOT, account, assert_healthy, assert_leak
 
 MIB = 2**20
 LIBRARY = ROOT / "build" / "lib" / "libebbline-pool.so"
@@ -53,9 +53,8 @@ def test_the_library_needs_no_other_and_exports_only_its_abi(work):
 @pytest.mark.parametrize("api", ["vulkan", "opencl"])
 def test_ebbline_run_blames_the_line_inside_a_device_pool(work, api):
     report = work.diagnose(TESTS / f"pool_on_{api}", "leak")
-    [leak] = [finding for finding in problems(report) if finding["cause"] == "leak"]
-    assert (leak["memory"], leak["bytes_per_step"]) == (f"{api}:0", 2 * MIB)
-    assert source_of(leak["site"]).endswith("LEAK")
+    assert_leak(report, 2 * MIB, 0, memory=f"{api}:0")
+    assert sum(row["reserved"] > 0 for row in report["accounts"]) == 1
 
 
 @pytest.fixture

@@ -42,10 +42,14 @@ void book(const Holding& holding, int sign) {
   if (weight > 0) change_site(holding.sample.site, sign * weight * holding.size, sign);
 }
 
+bool is_segment(const Holding& holding) {
+  return holding.tally == wire::reserved_class(wire::account_of(holding.tally));
+}
+
 // A pool that lends a block to another no longer counts it as reserved.
 void move_loan(const Holding& holding, int sign) {
   const Account lender = wire::account_of(holding.tally);
-  if (info_of(lender).role == wire::Role::kPool)
+  if (info_of(lender).role == wire::Role::kPool && !is_segment(holding))
     add_to_tally(wire::reserved_class(lender), sign * holding.size);
 }
 
@@ -74,7 +78,8 @@ void borrow_latest(Account pool, std::int64_t bytes) {
     const wire::Device& source = info_of(lender).device;
     // A driver may round a request up, but not by much.
     if (lender == pool || holding->borrower != kNoAccount || holding->size > 2 * bytes ||
-        source.memory != device.memory || source.index != device.index) {
+        source.memory != device.memory || source.index != device.index ||
+        (is_segment(*holding) && holding->shares > 0)) {
       return;
     }
     book(*holding, -1);
@@ -114,8 +119,7 @@ void charge(Key key, Holding holding) {
     book(holding, 1);
     const Account account = wire::account_of(holding.tally);
     if (holding.is_from_driver) guard::count(account, holding.size);
-    if (holding.tally == wire::used_class(account) &&
-        info_of(account).role != wire::Role::kObjects) {
+    if (info_of(account).role != wire::Role::kObjects) {
       holding.earlier = std::exchange(g_thread.last_holding, key);
       announce_if_high(account);
     }

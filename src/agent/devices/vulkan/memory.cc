@@ -80,7 +80,8 @@ void bind(const DeviceState& state, Key binding, VkDeviceMemory memory, VkDevice
   const auto unbound =
       static_cast<VkDeviceSize>(std::max<std::int64_t>(block->size - add_shares(*block, 0), 0));
   const auto charged = static_cast<std::int64_t>(std::min(size, unbound));
-  if (charged == 0) return;
+  // A pool that has taken the memory reports its own blocks.
+  if (charged == 0 || block->borrower != kNoAccount) return;
   add_shares(*block, charged);
   charge(binding, {.size = charged,
                    .tally = wire::used_class(wire::account_of(block->tally)),
