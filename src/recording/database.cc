@@ -2,9 +2,21 @@
 
 namespace ebbline::recording {
 
+Row::Row(sqlite3_stmt* statement, std::int64_t& allowance)
+    : statement_(statement), allowance_(allowance) {
+  constexpr std::int64_t kSmallestRow = 4;
+  charge(kSmallestRow);
+}
+
+void Row::charge(std::int64_t bytes) const {
+  allowance_ -= bytes;
+  if (allowance_ < 0) throw Error("its rows are larger than the file");
+}
+
 std::string_view Row::bytes(int column) const {
   const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
   const auto size = static_cast<std::size_t>(sqlite3_column_bytes(statement_, column));
+  charge(static_cast<std::int64_t>(size));
   return bytes != nullptr ? std::string_view(bytes, size) : std::string_view();
 }
 
@@ -44,17 +56,6 @@ bool Database::advance(sqlite3_stmt* statement) {
   if (sqlite3_step(statement) == SQLITE_ROW) return true;
   check(sqlite3_reset(statement));
   return false;
-}
-
-void Database::charge_for_row(sqlite3_stmt* statement) {
-  constexpr std::int64_t kSmallestRow = 4;
-  allowance_ -= kSmallestRow;
-  for (int column = sqlite3_column_count(statement); column-- > 0;) {
-    const int type = sqlite3_column_type(statement, column);
-    if (type == SQLITE_TEXT || type == SQLITE_BLOB)
-      allowance_ -= sqlite3_column_bytes(statement, column);
-  }
-  if (allowance_ < 0) throw Error("its rows are larger than the file");
 }
 
 void Database::check(int code) const {

@@ -31,7 +31,8 @@ struct Blob {
 // The current row of a query.
 class Row {
  public:
-  explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+  // The row and its bytes are taken from `allowance`. Throws Error when that is spent.
+  Row(sqlite3_stmt* statement, std::int64_t& allowance);
 
   template <typename T = std::int64_t>
   [[nodiscard]] T number(int column) const {
@@ -50,7 +51,10 @@ class Row {
   [[nodiscard]] bool has(int column) const { return column < sqlite3_column_count(statement_); }
 
  private:
+  void charge(std::int64_t bytes) const;
+
   sqlite3_stmt* statement_;
+  std::int64_t& allowance_;
 };
 
 class Database {
@@ -75,10 +79,7 @@ class Database {
   template <typename Visit>
   void for_each_row(const char* sql, Visit visit) {
     sqlite3_stmt* statement = prepare(sql);
-    while (advance(statement)) {
-      charge_for_row(statement);
-      visit(Row(statement));
-    }
+    while (advance(statement)) visit(Row(statement, allowance_));
   }
 
   std::int64_t number(const char* sql);
@@ -91,7 +92,6 @@ class Database {
   sqlite3_stmt* prepare(const char* sql);
   bool advance(sqlite3_stmt* statement);
   void check(int code) const;
-  void charge_for_row(sqlite3_stmt* statement);
 
   static void bind(sqlite3_stmt* statement, int index, const std::string& text);
   static void bind(sqlite3_stmt* statement, int index, Blob blob);
