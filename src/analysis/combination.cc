@@ -76,9 +76,11 @@ void restate_by_time(Finding& finding) {
   finding.forecast.reset();
 }
 
-bool runs_out_of_ram(const Finding& finding) {
-  return finding.severity == model::Severity::kProblem && finding.forecast &&
-         finding.forecast->limit.kind == "ram" && finding.forecast->seconds > 0;
+// Null unless it is a problem that uses up the host's RAM.
+model::Forecast* forecast_for_ram(Finding& finding) {
+  if (finding.severity != model::Severity::kProblem || !finding.forecast) return nullptr;
+  model::Forecast& forecast = *finding.forecast;
+  return forecast.limit.kind == "ram" && forecast.seconds > 0 ? &forecast : nullptr;
 }
 
 std::string without_pid(std::string sentence) {
@@ -117,10 +119,10 @@ std::string Combination::name_parts(const std::vector<std::size_t>& parts,
 void Combination::combine_findings(Diagnosis& whole) {
   // Each rank forecast the end of its host's RAM from its own pace alone.
   std::map<std::string, double> shares_a_second;
-  for (const Member& member : members_) {
-    const auto first = std::ranges::find_if(member.diagnosis.findings, runs_out_of_ram);
-    if (first != member.diagnosis.findings.end() && !member.diagnosis.ranks.empty())
-      shares_a_second[member.diagnosis.run.host] += 1 / first->forecast.value().seconds;
+  for (auto& [part, diagnosis] : members_) {
+    const auto first = std::ranges::find_if(diagnosis.findings, forecast_for_ram);
+    if (first != diagnosis.findings.end() && !diagnosis.ranks.empty())
+      shares_a_second[diagnosis.run.host] += 1 / forecast_for_ram(*first)->seconds;
   }
   struct Mistake {
     std::vector<Finding> findings;
@@ -130,8 +132,8 @@ void Combination::combine_findings(Diagnosis& whole) {
   for (auto& [part, diagnosis] : members_) {
     std::map<std::string, int> repeats;
     for (Finding& finding : diagnosis.findings) {
-      if (runs_out_of_ram(finding) && !diagnosis.ranks.empty()) {
-        model::Forecast& forecast = finding.forecast.value();
+      if (forecast_for_ram(finding) != nullptr && !diagnosis.ranks.empty()) {
+        model::Forecast& forecast = *forecast_for_ram(finding);
         const double seconds = 1 / shares_a_second.at(diagnosis.run.host);
         const auto last_step = static_cast<double>(diagnosis.steps.count);
         forecast.step = last_step + ((forecast.step - last_step) * seconds / forecast.seconds);

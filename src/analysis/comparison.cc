@@ -85,6 +85,7 @@ std::vector<model::PeakPair> pair_peaks(const Diagnosis& before, const Diagnosis
 
 std::vector<std::string> doubts_about(const Diagnosis& before, const Diagnosis& after) {
   std::vector<std::string> doubts;
+  doubts.reserve(before.doubts.size() + after.doubts.size() + 1);
   for (const std::string& doubt : before.doubts)
     doubts.push_back("growth that seems new may have been missed before: " + doubt);
   for (const std::string& doubt : after.doubts)

@@ -67,8 +67,9 @@ double overlap(const Words& one, const Words& other) {
 }
 
 double likeness_of_sites(const Finding& one, const Finding& other, double stacks) {
-  const model::Frame& here = one.site.value();
-  const model::Frame& there = other.site.value();
+  if (!one.site || !other.site) return 0;
+  const model::Frame& here = *one.site;
+  const model::Frame& there = *other.site;
   const bool same_file = model::base_name(here.file) == model::base_name(there.file);
   const bool same_function = plain_name(here.function) == plain_name(there.function);
   const bool has_holders = !one.holder.empty() && !other.holder.empty();
@@ -100,7 +101,7 @@ double likeness(const Finding& one, const Finding& other) {
   if (one.cause == Cause::kSlowdown) return 1;
   if (model::kind_of(one.memory) != model::kind_of(other.memory)) return 0;
   const double stacks = overlap(names_in(one.stack), names_in(other.stack));
-  double places = one.site && other.site ? likeness_of_sites(one, other, stacks) : 0;
+  double places = likeness_of_sites(one, other, stacks);
   // A graph's site is whichever of its many lines was sampled most.
   if (one.key == kGraphKey && other.key == kGraphKey) places += 1;
   if (!one.site && !other.site && same_cause && stem_of(one.library) == stem_of(other.library) &&

@@ -39,15 +39,17 @@ std::string describe_outcome(const Comparison& comparison, const Page& page) {
 void print_difference(const Comparison& comparison, const Difference& difference, TextStyle style,
                       Page& page) {
   constexpr std::array kColours = {kRed, kYellow, kGreen, kDim};
-  const model::Finding& finding = difference.after ? *difference.after : difference.before.value();
+  const auto& latest = difference.after ? difference.after : difference.before;
+  if (!latest) return;
+  const model::Finding& finding = *latest;
   const model::Diagnosis& run = difference.after ? comparison.after : comparison.before;
   page.text += "\n" +
                page.paint(kColours.at(static_cast<std::size_t>(difference.kind)),
                           fmt::format("{}:", name_of(difference.kind))) +
                " ";
   print_headline(finding, run, page);
-  if (difference.kind == Kind::kChanged) {
-    const model::Finding& earlier = difference.before.value();
+  if (difference.kind == Kind::kChanged && difference.before) {
+    const model::Finding& earlier = *difference.before;
     page.row("before", fmt::format("{}: {}{}", name_of(earlier.cause),
                                    describe_claim(earlier, comparison.before.steps, page),
                                    describe_place(earlier)));

@@ -62,8 +62,8 @@ class Canvas {
 };
 
 std::pair<double, double> range_of(const std::vector<Line>& lines) {
-  double low = INFINITY;
-  double high = -INFINITY;
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
   for (const Line& line : lines) {
     for (const double value : line.values) {
       if (!std::isfinite(value)) continue;
