@@ -141,9 +141,11 @@ WORKERS = """
     paths = MAKE(f"{number:0>400}" for number in range(400_000))
     for worker in range(2):
         if os.fork() == 0:
+            start = time.monotonic()
             for n in range(100):
                 sum(len(path) for path in paths[4000 * n : 4000 * (n + 1)])
-                time.sleep(0.025)
+                # Copying takes time too, and the rate is by the parent's steps.
+                time.sleep(max(start + 0.025 * (n + 1) - time.monotonic(), 0))
             os._exit(0)
     list(steps(90, 0.025))
     os.wait(), os.wait()
