@@ -141,8 +141,12 @@ Observation observe(const History& history, const Culprit& culprit, model::Cause
       observation.limit = {.kind = "device", .bytes = std::llround(levels.capacity)};
     observation.headroom = std::max(levels.capacity - levels.remainder - taken, 0.0);
   }
-  const double allowed =
-      std::max(static_cast<double>(account.limit) - levels.drivers_own - taken, 0.0);
+  // As the guard counts it, where the driver gives no figure for this process.
+  const auto limit = static_cast<double>(account.limit);
+  const double unseen = levels.drivers_own > 0
+                            ? levels.drivers_own
+                            : std::min({levels.remainder, limit / 4, 1024 * model::kMiB});
+  const double allowed = std::max(limit - unseen - taken, 0.0);
   if (account.limit > 0 && allowed < observation.headroom) {
     observation.limit = {.kind = "guard", .bytes = account.limit};
     observation.headroom = allowed;

@@ -161,8 +161,11 @@ Json guard_json(const model::GuardLog& log, const model::Run& run) {
 Json steps_json(const model::Steps& steps) {
   return {{"count", steps.count},
           {"source", name_of(steps.source)},
-          {"counter", or_null(steps.counter)},
-          {"seconds_each", steps.seconds_each > 0 ? Json(steps.seconds_each) : Json()}};
+          {"counter", or_null(steps.counter)}};
+}
+
+Json step_time_json(const model::Steps& steps) {
+  return steps.seconds_each > 0 ? Json(steps.seconds_each) : Json();
 }
 
 Json difference_json(const model::Difference& difference) {
@@ -205,6 +208,7 @@ std::string to_json(const model::Diagnosis& diagnosis) {
       {"schema", kSchema},
       {"verdict", name_of(diagnosis.verdict)},
       {"steps", steps_json(diagnosis.steps)},
+      {"step_seconds", step_time_json(diagnosis.steps)},
       {"ranks", ranks_json(diagnosis)},
       {"recordings", list_of(diagnosis.parts, part_json)},
       {"findings", list_of(diagnosis.findings, finding_json)},
@@ -232,6 +236,7 @@ std::string to_json(const model::Comparison& comparison) {
   const auto run_json = [](const model::Diagnosis& run) {
     return Json{{"verdict", name_of(run.verdict)},
                 {"steps", steps_json(run.steps)},
+                {"step_seconds", step_time_json(run.steps)},
                 {"command", run.run.command}};
   };
   return written({{"schema", kSchema},

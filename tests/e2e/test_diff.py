@@ -96,7 +96,7 @@ def test_step_time_is_compared(work):
     record_python(work, "quick", "time.sleep(0.008)", steps=30)
     record_python(work, "slow", "time.sleep(0.048)", steps=30)
     comparison = work.diff("quick.ebb", "slow.ebb")
-    before, after = (comparison[side]["steps"]["seconds_each"] for side in ("before", "after"))
+    before, after = (comparison[side]["step_seconds"] for side in ("before", "after"))
     assert 0.01 <= before < 0.05 <= after < 0.2
 
 
