@@ -5,6 +5,8 @@
 #include <numeric>
 #include <set>
 
+#include "analysis/dips.h"
+
 namespace ebbline::analysis {
 namespace {
 
@@ -21,6 +23,16 @@ std::size_t points_before_teardown(const std::vector<model::Point>& points) {
                                            : points.size();
 }
 
+std::vector<bool> dips_among(std::span<const model::Point> points) {
+  Series steps;
+  Series values;
+  for (const model::Point& point : points) {
+    steps.push_back(static_cast<double>(point.step));
+    values.push_back(static_cast<double>(point.live));
+  }
+  return find_dips(steps, values);
+}
+
 }  // namespace
 
 History::History(const model::Recording& recording, const model::Timeline& timeline)
@@ -30,10 +42,13 @@ History::History(const model::Recording& recording, const model::Timeline& timel
       is_exact_(clock_.owner == timeline.process),
       probes_(process_.probes) {
   const bool may_hold_teardown = !is_exact_ && process_.end_time;
-  const std::size_t count =
+  std::size_t count =
       may_hold_teardown ? points_before_teardown(timeline.points) : timeline.points.size();
   const double steps_per_unit =
       clock_.source == model::StepSource::kSeconds ? 1.0 / model::kSecondsClockRate : 1;
+  const std::vector<bool> dips =
+      is_exact_ ? std::vector<bool>(count) : dips_among(std::span(timeline.points).first(count));
+  while (dips[count - 1]) --count;
   double live = 0;
   for (std::size_t index = 0; index < count; ++index) {
     const model::Point& point = timeline.points[index];
@@ -48,7 +63,7 @@ History::History(const model::Recording& recording, const model::Timeline& timel
     const auto holds_it = [&](const model::Probe& probe) {
       return point.time > probe.time && point.time < probe.time + probe.duration;
     };
-    if (index + 1 < count && std::ranges::any_of(probes_, holds_it)) continue;
+    if (dips[index] || (index + 1 < count && std::ranges::any_of(probes_, holds_it))) continue;
     steps_.push_back(static_cast<double>(point.step) * steps_per_unit);
     seconds_.push_back(static_cast<double>(point.time) / model::kSecond);
     live_.push_back(live);

@@ -7,6 +7,7 @@
 #include <functional>
 #include <random>
 
+#include "analysis/dips.h"
 #include "collector/timeline_builder.h"
 
 namespace ebbline::analysis {
@@ -167,6 +168,58 @@ TEST(GrowthProperty, ALateRampGivesItsRateAndItsStart) {
     EXPECT_NEAR(rate_of(ramp), size, 0.05 * size);
     EXPECT_NEAR(ramp.since, start, 0.1 * count);
   });
+}
+
+// A share of the readings, taken from outside, miss a buffer that the others see.
+double rate_from_outside(double share, unsigned seed, const Shape& kept, const Shape& passing) {
+  std::mt19937 random(seed);
+  std::bernoulli_distribution misses(share);
+  Series steps;
+  Series values;
+  for (int step = 1; step < 40; ++step) {
+    steps.push_back(step);
+    values.push_back(1e8 + kept(step) + (misses(random) ? 0 : passing(step)));
+  }
+  const std::vector<bool> dips = find_dips(steps, values);
+  for (std::size_t index = dips.size(); index-- > 0;) {
+    if (!dips[index]) continue;
+    steps.erase(steps.begin() + static_cast<std::ptrdiff_t>(index));
+    values.erase(values.begin() + static_cast<std::ptrdiff_t>(index));
+  }
+  const auto growth = find_lasting_growth(Floor(steps, values));
+  return growth ? growth->rate : 0;
+}
+
+TEST(Dips, DoNotHideALeak) {
+  for (const double share : {0.02, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98}) {
+    int right = 0;
+    for (unsigned seed = 0; seed < 1000; ++seed) {
+      const double rate = rate_from_outside(
+          share, seed, [](int step) { return 4e6 * step; }, [](int) { return 2e7; });
+      right += static_cast<int>(std::abs(rate - 4e6) < 4e4);
+    }
+    EXPECT_GE(right, share <= 0.1 ? 1000 : 950) << share;
+  }
+}
+
+TEST(Dips, SeldomHideThatACacheIsFull) {
+  const Shape full = [](int step) { return 4e6 * std::min(step, 26); };
+  for (const double share : {0.02, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9}) {
+    int wrong = 0;
+    for (unsigned seed = 0; seed < 1000; ++seed)
+      wrong += static_cast<int>(rate_from_outside(share, seed, full, [](int) { return 2e7; }) > 0);
+    EXPECT_LE(wrong, share <= 0.1 ? 10 : 40) << share;
+  }
+}
+
+TEST(Dips, ThatShowTheTrueFloorAreKept) {
+  Series steps;
+  Series values;
+  for (int step = 1; step < 40; ++step) {
+    steps.push_back(step);
+    values.push_back(step == 30 ? 0 : 4e6 * step);
+  }
+  EXPECT_FALSE(find_dips(steps, values)[29]);
 }
 
 TEST(Growth, WarmUpIsNeither) {
