@@ -67,6 +67,14 @@ bool create_segment(long descriptor) {
   return true;
 }
 
+// Once the collector has gone, anyone may take its socket's name.
+bool is_same_user(long socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return syscall(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         peer.uid == geteuid();
+}
+
 // Leaves no descriptor open: jobs close, count and reuse descriptors as they please.
 bool join_collector() {
   const long socket =
@@ -74,7 +82,7 @@ bool join_collector() {
   if (socket < 0) return false;
   const wire::ChannelAddress address(g_channel.data());
   bool joined = false;
-  if (syscall(SYS_connect, socket, address.get(), address.size()) == 0) {
+  if (syscall(SYS_connect, socket, address.get(), address.size()) == 0 && is_same_user(socket)) {
     const long memory = syscall(SYS_memfd_create, "ebbline", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (memory >= 0) {
       wire::DescriptorMessage message;

@@ -110,7 +110,9 @@ constinit wire::Board* g_board = nullptr;
 
 bool join_board(int id, const char* channel) {
   shmid_ds status{};
-  if (shmctl(id, IPC_STAT, &status) != 0 || status.shm_segsz != sizeof(wire::Board)) return false;
+  if (shmctl(id, IPC_STAT, &status) != 0 || status.shm_segsz != sizeof(wire::Board) ||
+      status.shm_perm.cuid != geteuid())
+    return false;
   void* memory = shmat(id, nullptr, 0);
   if (memory == MAP_FAILED) return false;
   auto* board = static_cast<wire::Board*>(memory);
