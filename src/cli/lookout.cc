@@ -70,8 +70,9 @@ class Watch {
     // A progress bar may have left the cursor in its line.
     const char* start = isatty(STDERR_FILENO) != 0 ? "\n" : "";
     const std::string line =
-        fmt::format("{}{}{}; `ebbline top {}` shows more\n", start, collector::kOwnLineMark,
-                    report::describe_warning(finding, diagnosis, page), report::printable(path_));
+        fmt::format("{}{}{}; `ebbline top {}{}\n", start, collector::kOwnLineMark,
+                    report::describe_warning(finding, diagnosis, page), report::printable(path_),
+                    collector::kWarningEnd);
     std::fputs(line.c_str(), stderr);
   }
 

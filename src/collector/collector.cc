@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 #include <cstdlib>
+#include <random>
 #include <thread>
 
 #include "collector/alarm.h"
@@ -78,7 +79,7 @@ class Collector {
   [[nodiscard]] Microseconds age() const { return now() - tree_.first_step_time(); }
 
   void see(std::string_view line) {
-    line = line.substr(0, line.find(kOwnLineMark));
+    if (line.ends_with(kWarningEnd)) line = line.substr(0, line.find(kOwnLineMark));
     for (const Sighting& sighting : setup_.counter_finder->find(line)) {
       tree_.clocks().see(sighting, now());
     }
@@ -128,23 +129,28 @@ class Collector {
   }
 
   void save_if_due() {
-    if (now() < next_save_) return;
-    Microseconds rest = model::kSecond * 9 / 10;
+    // By the time of the readings, so that what is saved is fresh.
+    if (last_tick_ < next_save_) return;
+    Microseconds rest = model::kSecond * 8 / 10;
     try {
       save(20ms);
     } catch (const recording::DatabaseError& error) {
       // A reader or a full disk is in the way. Nothing is dropped, and the next save tries again.
       if (error.code() == SQLITE_BUSY) rest = model::kSecond / 20;
     }
-    next_save_ = now() + rest;
+    next_save_ = std::max(last_tick_ + rest, now() + (rest / 2));
   }
 
   // Returns false once the job has ended.
   bool wait(Microseconds tick_cost) {
     save_if_due();
     const bool quick = tree_.needs_quick_ticks() || now() < model::kSecond / 4;
-    const Microseconds interval =
+    const Microseconds usual =
         std::clamp<Microseconds>(quick ? now() / 1000 : age() / 30, 1000, quick ? 25'000 : 100'000);
+    // Even readings would drift slowly through the job's step, and draw its shape as a trend.
+    const Microseconds interval =
+        std::min(std::uniform_int_distribution(usual / 2, usual * 3 / 2)(random_),
+                 std::max<Microseconds>(next_save_ - now(), 200));
     // Output and new processes cut the interval short, but not this pause, which caps our CPU.
     const Microseconds pause = std::clamp<Microseconds>(20 * tick_cost, 200, interval);
 
@@ -189,6 +195,7 @@ class Collector {
   ProcessTree tree_;
   Limits limits_;
   Alarm alarm_;
+  std::minstd_rand random_{std::random_device()()};
   Descriptor root_exit_;
   bool supervised_ = true;
   bool exit_signalled_ = false;

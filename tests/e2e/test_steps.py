@@ -28,12 +28,52 @@ def job(work, line="", batches="range(30)"):
         ("print(f'step {number}')", "step", 90),
         ("print(f'Epoch {epoch}/3, batch {batch}', file=sys.stderr)", "batch", 90),
         ("number % 5 or print(f'loss=0.3 global_step={number}')", "global_step", 90),
+        ("print(f'\\33[1mITER\\33[0m {999 + number:,}', end='\\r\\n')", "iter", 90),
+        ("sys.stderr.buffer.raw.write(b'\\r\\xff\\xc3 step=1_%03d\\r' % number)", "step", 90),
+        ("print('ebbline: step', number)", "step", 90),
     ],
 )
 def test_counters_in_the_output(work, line, counter, count):
-    report = work.diagnose(*job(work, line))
+    report = work.diagnose(*job(work, line), errors="replace")
     assert report["steps"] == {"count": count, "source": "output", "counter": counter}
     assert_leak(report, 2**20)
+
+
+@pytest.mark.parametrize("to_a_file", [False, True])
+def test_a_line_of_100_mb(work, to_a_file):
+    line = "number == 20 and os.system('head -c 100000000 /dev/zero; echo'); print('step', number)"
+    with open(work.folder / "log", "w") as log:
+        output = log if to_a_file else subprocess.PIPE
+        result = work.run(*job(work, "import os; " + line), stdout=output)
+    size = (work.folder / "log").stat().st_size if to_a_file else len(result.stdout)
+    (work.folder / "log").unlink()
+    assert size == 100_000_001 + sum(len(f"step {number}\n") for number in range(1, 91))
+    report = work.report()
+    assert report["steps"]["count"] == 90
+    assert_leak(report, 2**20)
+
+
+def test_ranks_that_interleave_across_epochs(work):
+    line = "print(f'[0] batch {batch}'); number > 2 and print(f'[1] batch {(batch - 2) % 30}')"
+    report = work.diagnose(*job(work, line))
+    assert report["steps"]["count"] == pytest.approx(90, abs=2)
+    assert_leak(report, 2**20)
+
+
+def test_a_leak_beneath_a_buffer_that_is_now_and_then_seen_free(work):
+    report = work.diagnose_python("""
+        import time
+        kept = []
+        for step in range(1, 41):
+            kept.append(bytes(2**20))  # LEAK
+            batch = bytes(5 * 2**20)
+            print("step", step)
+            time.sleep(0.02)
+            if step in (14, 17, 34):
+                del batch
+                time.sleep(0.02)
+    """)
+    assert_leak(report, 2**20, 0.01)
 
 
 def test_progress_bars(work):

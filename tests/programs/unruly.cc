@@ -110,8 +110,6 @@ void allocate_under_the_loaders_lock() {
 // More threads at one time than have counters of their own, on the smallest stacks there are.
 void crowd() {
   constexpr int kThreads = 1100;
-  static int crowds = 0;
-  if (++crowds > 5) return;
   std::latch all(kThreads);
   pthread_attr_t small;
   pthread_attr_init(&small);
@@ -235,7 +233,7 @@ int main(int count, char** arguments) {
       {"exit", leave_threads_running}};
   g_libraries.assign(arguments + 2, arguments + count);
   const auto job = jobs.at(arguments[1]);
-  for (int step = 0; step < 40; ++step) {
+  for (int step = 0; step < (job == crowd ? 15 : 40); ++step) {
     job();
     g_block = std::malloc(1 << 20);  // LEAK
     usleep(2000);

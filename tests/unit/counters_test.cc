@@ -49,6 +49,9 @@ TEST(Counters, CountAcrossStridesRestartsAndRanks) {
   EXPECT_EQ(steps_after({9000, 9001}), 2);
   EXPECT_EQ(steps_after({1, 2, 3, 1, 2, 3}), 6);
   EXPECT_EQ(steps_after({10, 11, 10, 12, 11, 12}), 3);
+  EXPECT_EQ(steps_after({17, 18, 19, 0, 18, 19, 0, 1, 1, 2}), 6);
+  EXPECT_EQ(steps_after({0, 1, 2, 0, 3, 1, 4, 2, 5, 3, 6}), 7);
+  EXPECT_EQ(steps_after({0, 100, 0, 100, 0, 100}), 501);
   EXPECT_EQ(steps_after({0, 4, 8, 0, 4, 10}, 10), 20);
 }
 

@@ -12,6 +12,8 @@ namespace ebbline::collector {
 
 // Starts each line that ebbline prints. The job's output may be followed in the same file.
 inline constexpr std::string_view kOwnLineMark = "ebbline: ";
+// Ends the warning, which is the one such line that can name a step.
+inline constexpr std::string_view kWarningEnd = "` shows more";
 
 struct JobOptions {
   std::vector<std::string> command;
@@ -36,6 +38,7 @@ struct JobResult {
 };
 
 // A closed standard stream stays closed for the job, and none of our descriptors takes its number.
+// Call it before anything is opened.
 void reserve_standard_streams();
 
 // Throws Error or LaunchError only before the job has started, and then leaves no file behind.

@@ -112,11 +112,23 @@ std::vector<Sighting> CounterFinder::find(std::string_view line) const {
   return sightings;
 }
 
+bool StepCount::leaps_back(std::int64_t value) const {
+  const std::int64_t last = last_.value_or(0);
+  const std::int64_t stride = std::max<std::int64_t>(stride_, 1);
+  return 2 * last <= restart_.from && value - last > stride && 4 * value > 3 * restart_.from &&
+         value <= restart_.from + stride && restart_.from > 0;
+}
+
 std::int64_t StepCount::see(const Sighting& sighting) {
   if (!sighting.value) return ++steps_;
   const std::int64_t value = *sighting.value;
   if (!last_) {
     steps_ += sighting.total ? value : 1;
+  } else if (leaps_back(value)) {
+    // Either another rank is still ending the epoch, or the restart was only a rank that lags.
+    if (value <= restart_.from) return steps_;
+    steps_ = std::max(steps_, restart_.steps + value - restart_.from);
+    restart_ = {};
   } else if (value > *last_) {
     // "step 50" and then "step 100": the first line stood for 50 steps too.
     if (stride_ == 0 && *last_ <= value - *last_) steps_ = std::max(steps_, *last_);
@@ -129,6 +141,7 @@ std::int64_t StepCount::see(const Sighting& sighting) {
     const std::int64_t unshown = *sighting.total - *last_;
     steps_ += value + (unshown > 0 && unshown <= 2 * stride_ ? unshown : 0);
   } else {
+    restart_ = {.from = *last_, .steps = steps_};
     steps_ += std::max<std::int64_t>(stride_, 1);
   }
   last_ = value;

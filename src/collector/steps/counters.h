@@ -57,7 +57,16 @@ class StepCount {
   std::int64_t see(const Sighting& sighting);
 
  private:
+  struct Restart {
+    std::int64_t from = 0;
+    std::int64_t steps = 0;
+  };
+
+  // Whether, soon after a restart, the counter is suddenly near where it was before.
+  [[nodiscard]] bool leaps_back(std::int64_t value) const;
+
   std::int64_t steps_ = 0;
+  Restart restart_;
   std::optional<std::int64_t> last_;
   std::int64_t stride_ = 0;  // how far the counter moved between its last two lines
 };
