@@ -73,7 +73,20 @@ class Bench:
                 totals[player] += player.take_turn()
         bare.finish()
         watched.finish()
-        return totals[watched] / totals[bare]
+        shares = [self.helpers_share(one, command, turns) for one in (tool, base)]
+        return totals[watched] * (1 + shares[0]) / (totals[bare] * (1 + shares[1]))
+
+    def helpers_share(self, tool: str, command: Sequence[str], turns: int) -> float:
+        """Their CPU time over the job's. In a race, they would also work in the other's turns."""
+        if tool == "bare":
+            return 0
+        player = Player(self.under(tool, command), self.folder)
+        player.take_turn()
+        before = player.helpers_cpu()
+        job = sum(player.take_turn() for _ in range(turns))
+        helpers = player.helpers_cpu() - before
+        player.finish()
+        return helpers / job
 
     def compare(self, measure: str, ratio: Callable[[str], float], bar: float | None) -> None:
         self.show(f"{measure}, ebbline", [ratio("ebbline") for _ in range(self.rounds)], "x", bar)
@@ -85,7 +98,7 @@ class Bench:
 
 
 def steps(bench: Bench) -> None:
-    for job, bar in (("conv", 1.03), ("mlp", 1.05), ("leaking-mlp", None)):
+    for job, bar in (("conv", 1.02), ("mlp", 1.03), ("leaking-mlp", None)):
         command = [sys.executable, TRAINING, job, str(STEPS_IN_A_TURN[job])]
 
         def ratio(tool: str, command: list[str] = command) -> float:
@@ -104,10 +117,10 @@ def whole(bench: Bench) -> None:
         command = [sys.executable, TRAINING, job, count]
 
         def ratio(tool: str, command: list[str] = command) -> float:
-            watched = total_cpu(bench.under(tool, command), bench.folder)
-            return watched / total_cpu(command, bench.folder)
+            watched, bare = total_cpu(bench.folder, bench.under(tool, command), command)
+            return watched / bare
 
-        bench.compare(f"CPU of the whole process, {job}", ratio, 1.15)
+        bench.compare(f"CPU of the whole process, {job}", ratio, 1.10)
 
 
 def pairs(bench: Bench) -> None:
@@ -245,7 +258,7 @@ def memory(bench: Bench) -> None:
 
 def recording(bench: Bench) -> None:
     program = str(bench.build / "benchmarks" / "million_steps")
-    total_cpu(bench.under("ebbline", [program]), bench.folder)
+    total_cpu(bench.folder, bench.under("ebbline", [program]))
     path = bench.folder / "run.ebb"
     seconds = []
     for _ in range(bench.rounds):
@@ -261,7 +274,7 @@ def recording(bench: Bench) -> None:
 def ranks(bench: Bench) -> None:
     """Copies of one PyTorch rank's recording, each given a rank of its own."""
     job = ["env", "RANK=0", "WORLD_SIZE=2", sys.executable, TRAINING, "leaking-mlp", "1000"]
-    total_cpu(bench.under("ebbline", job), bench.folder)
+    total_cpu(bench.folder, bench.under("ebbline", job))
     bench.show(
         "recording of one rank", [(bench.folder / "run.ebb").stat().st_size / 1e6], "MB", None
     )

@@ -1,7 +1,6 @@
 """Lets several jobs take short turns on one machine, so that its noise falls on all alike."""
 
 import os
-import resource
 import subprocess
 import time
 from collections.abc import Sequence
@@ -53,16 +52,16 @@ class Player:
     def helper(self, name: str) -> int:
         return next(p for p in self.tree if Path(f"/proc/{p}/comm").read_text().strip() == name)
 
-    def cpu(self) -> float:
-        return sum(cpu_seconds(pid) for pid in self.tree)
+    def helpers_cpu(self) -> float:
+        return sum(cpu_seconds(pid) for pid in self.tree if pid != self.pid)
 
     def take_turn(self) -> float:
-        """Return the CPU time that the job and all its helpers used during the turn."""
-        before = self.cpu()
+        """Return the CPU time that the job itself used during the turn."""
+        before = cpu_seconds(self.pid)
         os.write(self.requests, b".")
         if not self.replies.readline():
             raise RuntimeError(f"{self.process.args!r} ended early")
-        return self.cpu() - before
+        return cpu_seconds(self.pid) - before
 
     def finish(self) -> None:
         os.close(self.requests)
@@ -71,9 +70,14 @@ class Player:
             raise RuntimeError(f"{self.process.args!r} failed")
 
 
-def total_cpu(command: Sequence[str], folder: Path) -> float:
-    """CPU time of a command and of every process that it waits for."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def total_cpu(folder: Path, *commands: Sequence[str]) -> list[float]:
+    """Runs the commands side by side. Each one's CPU time includes all that it waits for."""
+    quiet = subprocess.DEVNULL
+    jobs = [subprocess.Popen(one, cwd=folder, stdout=quiet, stderr=quiet) for one in commands]
+    seconds = []
+    for job in jobs:
+        _, job.returncode, usage = os.wait4(job.pid, 0)
+        if job.returncode != 0:
+            raise RuntimeError(f"{job.args!r} failed")
+        seconds.append(usage.ru_utime + usage.ru_stime)
+    return seconds

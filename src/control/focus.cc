@@ -1,7 +1,6 @@
 #include "control/focus.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace ebbline::control {
 namespace {
@@ -23,13 +22,13 @@ void mark_rising(std::span<const model::Point> points, std::size_t span, Rising&
   std::array<Bytes, kWindows> floors{};
   auto point = points.rbegin();
   for (Bytes& floor : floors) {
-    floor.fill(std::numeric_limits<std::int64_t>::max());
+    floor = level;
     for (std::size_t i = 0; i < width; ++i, ++point) {
-      std::ranges::transform(floor, level, floor.begin(),
-                             [](std::int64_t low, std::int64_t now) { return std::min(low, now); });
       for (const auto [gauge, amount] : point->changes) {
         if (gauge >= model::kSizeClasses) break;
         level[gauge] -= amount;
+        // The last change leads to the first point of the next window.
+        if (i + 1 < width) floor[gauge] = std::min(floor[gauge], level[gauge]);
       }
     }
   }

@@ -35,7 +35,7 @@ constexpr float kLargeBurst = 192;
 constexpr float kMaxDebt = 26;
 // Most allocations of a busy class are passed over by the countdown, without a call.
 constexpr std::uint64_t kVisitsPerCapture = 8;
-constexpr std::uint64_t kMaxStride = 512;
+constexpr std::uint64_t kMaxStride = 4096;
 constexpr std::int16_t kSetUpStride = 128;
 
 // Another thread's capture ends within this time, unless it has lost the processor.

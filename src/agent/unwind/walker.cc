@@ -26,21 +26,35 @@ struct CachedRule {
   FrameRule rule;
   bool in_agent;
   bool is_generated;
+  std::uint16_t last_caller;
 };
 
-constinit std::array<CachedRule, 16384> g_rules{};
+// A walk is mostly cache misses. So rules lie in the order in which they were first met, and each
+// knows the one that came after it last time. Every index is only a hint, which the key confirms.
+constexpr std::size_t kRules = 16384;
+struct RuleCache {
+  std::array<CachedRule, kRules> rules;
+  std::array<std::uint16_t, 2 * kRules> by_hash;
+  std::size_t added;
+};
+
+constinit RuleCache g_cache{};
 std::atomic<std::uintptr_t> g_entry;
 std::atomic<std::uintptr_t> g_entering_module;
 
-const CachedRule* rule_for(std::uintptr_t return_address, std::uint64_t generation) {
+// `hint` is the index to try first, and becomes the right one.
+CachedRule* rule_for(std::uintptr_t return_address, std::uint64_t generation, std::uint16_t& hint) {
   const std::uint64_t key = return_address | (generation << 48);
-  CachedRule& cached = g_rules[mix(0, return_address) % g_rules.size()];
-  if (cached.key == key) [[likely]] {
-    return &cached;
+  if (g_cache.rules[hint].key == key) [[likely]] {
+    return &g_cache.rules[hint];
   }
+  std::uint16_t& index = g_cache.by_hash[mix(0, return_address) % g_cache.by_hash.size()];
+  if (g_cache.rules[index].key == key) return &g_cache.rules[hint = index];
   dl_find_object module{};
   const bool found = _dl_find_object(reinterpret_cast<void*>(return_address - 1), &module) == 0;
   if (found && !announce_module(module)) return nullptr;
+  hint = index = g_cache.added++ % kRules;
+  CachedRule& cached = g_cache.rules[index];
   cached = {
       .key = key,
       .rule = find_frame_rule(found ? address_of(module.dlfo_eh_frame) : 0, return_address - 1),
@@ -126,11 +140,14 @@ bool step_over_generated(Registers& registers) {
   anchor_readable_range(registers.sp);
   const std::uint64_t generation = module_generation();
   std::size_t count = 0;
+  std::uint16_t innermost = 0;
+  std::uint16_t* hint = &innermost;
   while (count + 1 < frames.size()) {
     const std::uintptr_t address = registers.pc & kAddressMask;
     if (address == 0) return count;
-    const CachedRule* cached = rule_for(address, generation);
+    CachedRule* cached = rule_for(address, generation, *hint);
     if (cached == nullptr) break;
+    hint = &cached->last_caller;
     const std::uintptr_t sp = registers.sp;
     const bool is_skipped = cached->is_generated && g_entering_module.load() != 0;
     const bool has_caller =
@@ -154,7 +171,7 @@ void skip_generated_code(std::uintptr_t entry, std::uintptr_t module) {
 }
 
 void reset_walker() {
-  wipe(g_rules);
+  wipe(g_cache);
   reset_modules();
 }
 
