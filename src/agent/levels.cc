@@ -47,9 +47,8 @@ std::int64_t sum_accounts(bool with_idle) {
   for (unsigned number = 0;
        number < wire::kAgentAccounts && g_segment->accounts[number].open.load(); ++number) {
     const wire::Role role = g_segment->accounts[number].info.role;
-    const bool is_reserved = with_idle && role == wire::Role::kPool;
     if (role <= wire::Role::kPool)
-      sum += g_segment->tally(is_reserved ? wire::reserved_class(number) : wire::used_class(number))
+      sum += g_segment->tally(with_idle ? wire::held_class(number, role) : wire::used_class(number))
                  .bytes.load();
   }
   return sum;

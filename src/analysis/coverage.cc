@@ -17,7 +17,6 @@ using model::StepSource;
 
 constexpr std::int64_t kFewestSteps = 10;
 constexpr std::int64_t kFewestSeconds = 5;
-constexpr Microseconds kLongestSetUp = 120 * model::kSecond;
 constexpr Microseconds kShortestUnsteppedTime = 5 * model::kSecond;
 
 // Naming the frames of a large library on a busy machine takes less.

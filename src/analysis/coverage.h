@@ -6,6 +6,9 @@
 
 namespace ebbline::analysis {
 
+// Imports and the loading of data grow for this long in many a job that has yet to show steps.
+inline constexpr model::Microseconds kLongestSetUp = 120 * model::kSecond;
+
 bool can_be_judged(const model::Recording& recording, const model::Timeline& timeline);
 
 void report_coverage(const model::Recording& recording, const StepChoice& steps, Results& results);

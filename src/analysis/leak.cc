@@ -106,6 +106,11 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
     finding.evidence.insert(finding.evidence.begin(),
                             "autograd nodes are among the blocks that stay");
   }
+  if (culprit.blame && !culprit.blame->stack.empty() &&
+      culprit.blame->stack[0].function.starts_with("PyFloat_From")) {
+    finding.evidence.emplace_back(
+        "these are floats, which CPython reuses: the line that keeps them may be another");
+  }
   const Series resident = history.gauge(model::kResidentGauge);
   const Series& live = history.live();
   // Smaller amounts vanish in the allocator's free space.

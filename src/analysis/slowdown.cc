@@ -15,6 +15,9 @@ constexpr std::size_t kWarmUpPoints = 2;
 constexpr std::size_t kFewestInWindow = 4;
 constexpr double kShortestSeconds = 1;
 constexpr double kProblemRatio = 1.5;
+// A machine's own speed wanders by a half within seconds, so a brief rise with no cause needs more.
+constexpr double kBriefSeconds = 10;
+constexpr double kBriefRatio = 2;
 
 struct Window {
   double seconds = 0;  // of a usual step, less its wait for a processor
@@ -95,9 +98,8 @@ const Observation* find_largest_growth(const Results& results) {
 }  // namespace
 
 void find_slowdown(const History& history, Results& results) {
-  if (history.clock().source == model::StepSource::kSeconds ||
-      history.seconds(history.size() - 1) - history.seconds(0) < kShortestSeconds)
-    return;
+  const double seconds = history.seconds(history.size() - 1) - history.seconds(0);
+  if (history.clock().source == model::StepSource::kSeconds || seconds < kShortestSeconds) return;
   std::vector<Window> windows = measure_windows(history);
   if (windows.empty()) return;
   lower_to_floor(windows);
@@ -141,7 +143,10 @@ void find_slowdown(const History& history, Results& results) {
   observation.follows_collections =
       last.collecting - first.collecting >= (last.seconds - first.seconds) / 3;
   observation.follows_retries = last.retries > first.retries;
-  results.observations.push_back(std::move(observation));
+  const bool has_cause =
+      observation.follows_growth || observation.follows_collections || observation.follows_retries;
+  if (has_cause || seconds >= kBriefSeconds || last.seconds >= kBriefRatio * first.seconds)
+    results.observations.push_back(std::move(observation));
 }
 
 }  // namespace ebbline::analysis

@@ -36,8 +36,7 @@ void add_devices(const wire::Segment& segment, std::map<std::string, Fill>& fill
           std::max(fill.taken, level(wire::reserved_class(number)) + segment.held_on(device));
     if (role > wire::Role::kPool) continue;
     fill.used += level(wire::used_class(number));
-    fill.held +=
-        level(role == wire::Role::kPool ? wire::reserved_class(number) : wire::used_class(number));
+    fill.held += level(wire::held_class(number, role));
   }
 }
 

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/coverage.h"
 #include "analysis/ranks.h"
 
 namespace ebbline::control {
 namespace {
 
 constexpr model::Microseconds kShortestTime = 5 * model::kSecond;
-// Imports and the loading of data grow for this long in many a job that has yet to show steps.
-constexpr model::Microseconds kLongestSetUp = 120 * model::kSecond;
 // A forecast this near leaves no time to wait for more steps.
 constexpr double kUrgentSeconds = 60;
 
@@ -21,7 +20,8 @@ const model::Finding* Certainty::observe(const model::Diagnosis& diagnosis) {
     first_sightings_.clear();
   const model::Microseconds now = diagnosis.run.duration;
   const std::int64_t step = diagnosis.steps.count;
-  const bool may_be_set_up = source_ == model::StepSource::kSeconds && now < kLongestSetUp;
+  const bool may_be_set_up =
+      source_ == model::StepSource::kSeconds && now < analysis::kLongestSetUp;
   const auto earlier = std::exchange(first_sightings_, {});
   const model::Finding* sure = nullptr;
   for (const model::Finding& finding : diagnosis.findings) {

@@ -10,12 +10,13 @@ std::string_view base_name(std::string_view path) { return path.substr(path.rfin
 bool is_installed(std::string_view path) {
   constexpr std::array kPrefixes = {"/usr/lib",   "/usr/bin/", "/usr/sbin/", "/usr/local/lib/",
                                     "/usr/share", "/lib/",     "/lib64/",    "/bin/"};
-  constexpr std::array kFolders = {
-      "/site-packages/",   "/dist-packages/",    "/lib/python3",      "/lib64/python3",
-      "/usr/include/",     "/include/c++/",      "/.cargo/registry/", "/rustc/",
-      "/include/ebbline/", "/.cargo/git/",       "/lib/rustlib/",     "/rust/deps/",
-      "/.djl.ai/",         "/.javacpp/",         "/.m2/repository/",  "/.gradle/",
-      "/.julia/packages/", "/.julia/artifacts/", "/share/julia/",     "/lib/julia/"};
+  constexpr std::array kFolders = {"/site-packages/",   "/dist-packages/",   "/lib/python3",
+                                   "/lib64/python3",    "/usr/include/",     "/include/c++/",
+                                   "/.cargo/registry/", "/rustc/",           "/include/ebbline/",
+                                   "/.cargo/git/",      "/lib/rustlib/",     "/rust/deps/",
+                                   "/.djl.ai/",         "/.javacpp/",        "/.m2/repository/",
+                                   "/.gradle/",         "/.julia/packages/", "/.julia/artifacts/",
+                                   "/share/julia/",     "/lib/julia/",       "/ebbline/pool/_"};
   constexpr std::array kNames = {
       "libpython3",  "python3",   "libstdc++.so", "libc++.so", "libc.so",     "libffi.so",
       "libgcc_s.so", "libgomp",   "ld-linux",     "libjulia",  "libjvm.so",   "libjava.so",

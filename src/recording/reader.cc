@@ -313,8 +313,10 @@ void read_guards(Database& database, model::Recording& recording) {
   throw Error(fmt::format("{} is truncated or damaged: {}", path, cause.what()));
 }
 
+using ReadRest = std::function<void(Database&, model::Recording&)>;
+
 model::Recording read_tables(Database& database, const std::string& path,
-                             const TimelineChoice& choose) {
+                             const ReadRest& read_rest) {
   try {
     // SQLite would read the missing part of a last page as zeroes.
     require(database.number("PRAGMA page_count") * database.number("PRAGMA page_size") <=
@@ -324,22 +326,14 @@ model::Recording read_tables(Database& database, const std::string& path,
     inspect_schema(database);
     model::Recording recording;
     read_run(database, recording.run);
-    read_processes_and_clocks(database, recording);
-    read_points(database, recording);
-    read_frames(database, recording);
-    read_process_details(database, recording);
-    read_probes(database, recording);
-    read_guards(database, recording);
-    read_sites(database, recording, choose);
+    read_rest(database, recording);
     return recording;
   } catch (const Error& error) {
     reject_damaged(path, error);
   }
 }
 
-}  // namespace
-
-model::Recording read(const std::string& path, const TimelineChoice& choose) {
+model::Recording read_file(const std::string& path, const ReadRest& read_rest) {
   size_of_readable_file(path);
   inspect_files(path);
   try {
@@ -354,12 +348,30 @@ model::Recording read(const std::string& path, const TimelineChoice& choose) {
           "{} has format version {}, which is newer than this ebbline reads ({}); upgrade ebbline",
           path, version, kFormatVersion));
     }
-    return read_tables(database, path, choose);
+    return read_tables(database, path, read_rest);
   } catch (const DatabaseError& error) {
     if (error.code() == SQLITE_NOTADB) reject_foreign(path);
     if (error.code() == SQLITE_CORRUPT) reject_damaged(path, error);
     throw Error(fmt::format("cannot read {}: {}", path, error.what()));
   }
+}
+
+}  // namespace
+
+model::Recording read(const std::string& path, const TimelineChoice& choose) {
+  return read_file(path, [&](Database& database, model::Recording& recording) {
+    read_processes_and_clocks(database, recording);
+    read_points(database, recording);
+    read_frames(database, recording);
+    read_process_details(database, recording);
+    read_probes(database, recording);
+    read_guards(database, recording);
+    read_sites(database, recording, choose);
+  });
+}
+
+model::Run read_only_run(const std::string& path) {
+  return read_file(path, [](Database& /*database*/, model::Recording& /*recording*/) {}).run;
 }
 
 }  // namespace ebbline::recording

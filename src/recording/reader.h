@@ -18,4 +18,7 @@ using TimelineChoice = std::function<std::vector<const model::Timeline*>(const m
 // Throws Error for a file that is missing, foreign, damaged or too new.
 model::Recording read(const std::string& path, const TimelineChoice& choose = {});
 
+// Quick, whatever the recording's size. Throws as read() does.
+model::Run read_only_run(const std::string& path);
+
 }  // namespace ebbline::recording

@@ -59,4 +59,9 @@ constexpr unsigned used_class(unsigned account) { return kClassCount + (2 * acco
 constexpr unsigned reserved_class(unsigned account) { return used_class(account) + 1; }
 constexpr unsigned account_of(unsigned tally_class) { return (tally_class - kClassCount) / 2; }
 
+// The tally of all that an account has taken from its device.
+constexpr unsigned held_class(unsigned account, Role role) {
+  return role == Role::kPool ? reserved_class(account) : used_class(account);
+}
+
 }  // namespace ebbline::wire

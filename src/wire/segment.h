@@ -108,9 +108,8 @@ struct Segment {
           info.role > Role::kPool) {
         continue;
       }
-      const unsigned tally_class =
-          info.role == Role::kPool ? reserved_class(number) : used_class(number);
-      held += tallies[tally_class - kClassCount].bytes.load(std::memory_order_relaxed);
+      held += tallies[held_class(number, info.role) - kClassCount].bytes.load(
+          std::memory_order_relaxed);
     }
     return held;
   }

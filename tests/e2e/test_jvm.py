@@ -110,6 +110,17 @@ def test_the_site_skips_dependencies(work, jars):
     assert assert_leak(report, 2e6)["holder"] == "Arrays.ALL"
 
 
+def test_libraries_with_thread_local_data_come_while_threads_allocate(work, program, any_java):
+    library = program("unruly_plugin.cc", "-shared", "-fPIC", "-DPADDING=1")
+    for step in range(1, 81):
+        shutil.copy(library, work.folder / f"{step}.so")
+    report = work.diagnose(*any_java, "Jobs", "libraries", "80")
+    assert report["steps"]["count"] == 80
+    assert "Jobs.buffers" in [
+        found["site"]["function"] for found in problems(report) if found["site"]
+    ]
+
+
 def test_the_job_sees_no_difference(work, any_java):
     command = [*any_java, "-Xcheck:jni", "Jobs", "buffers", "40"]
     options = {"JAVA_TOOL_OPTIONS": "-Dmine=kept"}

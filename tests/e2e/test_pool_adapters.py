@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from harness import PYTHON, ROOT
+from harness import PYTHON, ROOT, assert_leak
 from runtimes import JAVA_VERSIONS, JULIA_VERSIONS, find_jdk, find_julia
 from test_pool import output_of
 
@@ -34,6 +34,18 @@ def java(work, classes, version, *arguments):
     options = [f"-Djava.library.path={BUILD}/lib/ebbline", "--enable-native-access=ALL-UNNAMED"]
     options += ["-Xcheck:jni", "-cp", f"{JAR}:{classes}"]
     return output_of(work, find_jdk(version) / "bin/java", *options, *arguments).splitlines()
+
+
+def test_a_leak_from_a_python_pool_is_blamed_on_its_caller(work):
+    job = """
+        from ebbline.pool import Pool
+        import ebbline
+        pool, kept = Pool(), []
+        for step in range(60):
+            kept.append(pool.allocate("1MiB"))  # LEAK
+            ebbline.step()
+    """
+    assert_leak(work.diagnose_python(job), 2**20)
 
 
 def test_python_scopes_and_errors(work, any_python):

@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from harness import PYTHON, ROOT, assert_healthy, assert_leak
+from harness import PYTHON, ROOT, assert_healthy, assert_leak, problems
 
 
 def test_frames_match_the_traceback_and_interleave(work, any_python):
@@ -93,6 +93,57 @@ def test_the_tuple_free_list_is_no_leak(work, any_python):
         python=any_python,
     )
     assert (report["verdict"], report["findings"]) == ("healthy", [])
+
+
+def test_code_that_is_freed_at_once_is_still_named(work, any_python):
+    job = """
+        import ebbline, gc
+        kept = []
+        for step in range(100):
+            scope = {}
+            exec(compile("\\n" * 6 + "def make(): return bytes(2**20)", "gone.py", "exec"), scope)
+            kept.append(scope.pop("make")())
+            gc.collect()
+            litter = [b"\\xff" * size for size in range(600)]
+            ebbline.step()
+    """
+    report = work.diagnose_python(job, python=any_python, env={"PYTHONMALLOC": "malloc_debug"})
+    frame = next(frame for frame in problems(report)[0]["stack"] if frame["function"] == "make")
+    assert (frame["file"].rpartition("/")[2], frame["line"]) == ("gone.py", 7)
+
+
+def test_allocations_in_frames_that_are_half_made(work, any_python):
+    """Cells and generators are allocated before their function's first instruction."""
+    job = """
+        import asyncio, ebbline, gc
+        gc.set_threshold(1)
+
+        def counter(start):
+            yield lambda: start
+
+        def close_over(first, second, third):
+            return lambda: (first, second, third)
+
+        async def wait(number):
+            await asyncio.sleep(0)
+            return lambda: number
+
+        async def main():
+            for step in range(150):
+                kept.extend(close_over(step, 1, 2) for _ in range(100))
+                kept.extend(counter(step) for _ in range(100))
+                kept.append(await wait(step))
+                ebbline.step()
+
+        kept = []
+        asyncio.run(main())
+        print(sum(next(one)() for one in kept if hasattr(one, "send")))
+    """
+    result = work.run(any_python, work.script(job))
+    assert (result.returncode, result.stdout) == (0, f"{100 * sum(range(150))}\n"), result.stderr
+    # 3.10 makes the cells before the frame is its thread's.
+    named = {found["site"]["function"] for found in problems(work.report())}
+    assert named and named <= {"close_over", "counter", "<genexpr>", "main", "wait"}
 
 
 def test_shutdown_with_busy_daemons_and_tracemalloc(work, any_python):
@@ -224,3 +275,14 @@ def test_marking_steps_does_nothing_without_ebbline(work, program):
     flags = ["-std=c99", "-pedantic-errors", "-Wall", "-Werror", f"-I{ROOT}/include"]
     assert work.execute(["gcc", *flags, source, "-o", "strict"]).returncode == 0
     assert work.execute(["./strict"]).returncode == 0
+
+
+def test_kept_floats_warn_that_their_line_may_be_another(work):
+    report = work.diagnose_python("""
+        import ebbline, math
+        kept = [None] * 3000
+        for step in range(3000):
+            kept[step] = math.sqrt(step)
+            ebbline.step()
+    """)
+    assert "which CPython reuses" in " ".join(report["findings"][0]["evidence"])

@@ -19,6 +19,20 @@ TRAINER = """
         return loss.item()
 """
 
+MLP = """
+    import torch
+    from torch import nn
+    torch.set_num_threads(1)
+    model = nn.Sequential(*(layer for _ in range(6) for layer in (nn.Linear(32, 32), nn.ReLU())))
+    optimizer = torch.optim.Adam(model.parameters())
+    kept = [None] * 2000
+    for step in range(2000):
+        optimizer.zero_grad()
+        model(torch.randn(16, 32)).square().mean().backward()
+        optimizer.step()
+        kept[step] = object()  # LEAK
+"""
+
 LOADER = """
     class Rows(torch.utils.data.Dataset):
         seen = []
@@ -143,3 +157,11 @@ def test_the_record_of_collectives_is_no_leak(work):
         distributed.destroy_process_group()
     """
     assert_healthy(work.diagnose_python(job))
+
+
+def test_16_bytes_a_step_are_a_note_with_its_line(work):
+    report = work.diagnose_python(MLP)
+    assert_healthy(report)
+    [note] = report["findings"]
+    assert (note["cause"], note["bytes_per_step"]) == ("leak", pytest.approx(16, rel=0.05))
+    assert source_of(note["site"]).endswith("LEAK")

@@ -1,3 +1,4 @@
+import java.io.File;
 import java.nio.ByteBuffer;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -93,6 +94,15 @@ public class Jobs {
         }
     }
 
+    /** Each library has thread-local data, so the loader regrows every thread's table of it. */
+    static void libraries(int step) throws InterruptedException {
+        Thread loader = new Thread(() -> System.load(new File(step + ".so").getAbsolutePath()));
+        loader.start();
+        threads();
+        loader.join();
+        buffers(step);
+    }
+
     public static void main(String[] arguments) throws InterruptedException {
         List<ByteBuffer> kept = new ArrayList<>();
         if (arguments.length > 2) {
@@ -107,6 +117,7 @@ public class Jobs {
                 case "window" -> window(40);
                 case "jni" -> outer();
                 case "threads" -> threads();
+                case "libraries" -> libraries(step);
                 default -> churn();
             }
             System.out.println("step " + step);

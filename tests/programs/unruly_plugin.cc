@@ -17,7 +17,10 @@ thread_local std::array<volatile char, 100'000> g_own;
   std::free(block);
 }
 
-[[gnu::constructor, gnu::destructor]] void as_it_comes_and_goes() { allocate(); }
+[[gnu::constructor, gnu::destructor]] void as_it_comes_and_goes() {
+  g_own[1] = 1;
+  allocate();
+}
 
 }  // namespace
 

@@ -45,7 +45,6 @@ void reserve_standard_streams() {
 }
 
 JobResult run_job(const JobOptions& options) {
-  reserve_standard_streams();
   const CounterFinder counter_finder(options.step_regex);
   CollectorSetup setup{.recording_path = {},
                        .executable = find_program(options.command.at(0)),

@@ -35,7 +35,7 @@ bool create(const std::string& path, bool overwrite) {
 // An empty or unreadable file may be one that another rank has only just begun.
 bool may_be_anothers(const std::string& path, const model::Rank& rank) {
   try {
-    return recording::read(path).run.rank.value_or(rank).number != rank.number;
+    return recording::read_only_run(path).rank.value_or(rank).number != rank.number;
   } catch (const Error&) {
     return true;
   }
