@@ -61,9 +61,11 @@ void Pages::read(model::Microseconds age, std::size_t processes, const Gauges& g
     set(model::kProportionalGauge, 0);
   }
 
-  // The mappings are read only when unexplained memory reaches a new mark.
+  // The mappings are slow to read, and so only when unexplained memory reaches a new mark. Space
+  // that live blocks once filled is explained.
+  most_live_ = std::max(most_live_, live_on_host(gauges));
   const std::int64_t unexplained =
-      resident - of_files - live_on_host(gauges) - gauges[model::kRuntimeMappedGauge];
+      resident - of_files - most_live_ - gauges[model::kRuntimeMappedGauge];
   if (!unexplained_mark_) unexplained_mark_ = unexplained + (16 * kMiB);
   if (unexplained < *unexplained_mark_) return;
   regions_pace_.run(age, [&] {

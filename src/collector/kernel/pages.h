@@ -39,6 +39,7 @@ class Pages {
   int quiet_readings_ = 0;  // in a row, in which it had copied nothing
   Pace sharing_pace_;
   Pace regions_pace_;
+  std::int64_t most_live_ = 0;
   std::optional<std::int64_t> unexplained_mark_;
   std::optional<std::map<std::string, std::int64_t>> first_regions_;
   std::optional<std::vector<model::Region>> new_regions_;
