@@ -62,54 +62,71 @@ class Bench:
         print(f"{measure:<48} {middle:9.3f} {unit:<7} {spread:<30} {verdict}", flush=True)
 
     def race(self, tool: str, command: Sequence[str], turns: int, base: str = "bare") -> float:
-        """The ratio of CPU time over alternating turns of one bare and one watched process."""
+        return self.race_in_laps(tool, command, [turns], base)[0]
+
+    def race_in_laps(
+        self, tool: str, command: Sequence[str], laps: Sequence[int], base: str = "bare"
+    ) -> list[float]:
+        """For each lap of alternating turns, the watched process's CPU time over the other's."""
         bare = Player(self.under(base, command), self.folder)
         watched = Player(self.under(tool, command), self.folder)
         bare.take_turn()
         watched.take_turn()
-        totals = {bare: 0.0, watched: 0.0}
-        for turn in range(turns):
-            for player in (bare, watched) if turn % 2 else (watched, bare):
-                totals[player] += player.take_turn()
+        ratios = []
+        for turns in laps:
+            totals = {bare: 0.0, watched: 0.0}
+            for turn in range(turns):
+                for player in (bare, watched) if turn % 2 else (watched, bare):
+                    totals[player] += player.take_turn()
+            ratios.append(totals[watched] / totals[bare])
         bare.finish()
         watched.finish()
-        shares = [self.helpers_share(one, command, turns) for one in (tool, base)]
-        return totals[watched] * (1 + shares[0]) / (totals[bare] * (1 + shares[1]))
+        shares = [self.helpers_shares(one, command, laps) for one in (tool, base)]
+        return [
+            ratio * (1 + ours) / (1 + theirs)
+            for ratio, ours, theirs in zip(ratios, *shares, strict=True)
+        ]
 
-    def helpers_share(self, tool: str, command: Sequence[str], turns: int) -> float:
+    def helpers_shares(self, tool: str, command: Sequence[str], laps: Sequence[int]) -> list[float]:
         """Their CPU time over the job's. In a race, they would also work in the other's turns."""
         if tool == "bare":
-            return 0
+            return [0] * len(laps)
         player = Player(self.under(tool, command), self.folder)
         player.take_turn()
-        before = player.helpers_cpu()
-        job = sum(player.take_turn() for _ in range(turns))
-        helpers = player.helpers_cpu() - before
+        shares = []
+        for turns in laps:
+            before = player.helpers_cpu()
+            job = sum(player.take_turn() for _ in range(turns))
+            shares.append((player.helpers_cpu() - before) / job)
         player.finish()
-        return helpers / job
+        return shares
 
-    def compare(self, measure: str, ratio: Callable[[str], float], bar: float | None) -> None:
-        self.show(f"{measure}, ebbline", [ratio("ebbline") for _ in range(self.rounds)], "x", bar)
+    def beside(self, measure: str, ratio: Callable[[str], float]) -> None:
         for peer in self.peers:
             if peer != "memray" or not measure.startswith("malloc"):
                 self.show(
                     f"{measure}, {peer}", [ratio(peer) for _ in range(self.peer_rounds)], "x", None
                 )
 
+    def compare(self, measure: str, ratio: Callable[[str], float], bar: float | None) -> None:
+        self.show(f"{measure}, ebbline", [ratio("ebbline") for _ in range(self.rounds)], "x", bar)
+        self.beside(measure, ratio)
+
 
 def steps(bench: Bench) -> None:
+    """ebbline looks more closely at a young job, so its first seconds are shown apart."""
     for job, bar in (("conv", 1.02), ("mlp", 1.03), ("leaking-mlp", None)):
         command = [sys.executable, TRAINING, job, str(STEPS_IN_A_TURN[job])]
+        rounds = bench.rounds if bar else bench.peer_rounds
+        laps = [bench.race_in_laps("ebbline", command, [30, 60, 40]) for _ in range(rounds)]
+        bench.show(f"CPU per step, {job}, at first", [lap[0] for lap in laps], "x", bar)
+        bench.show(f"CPU per step, {job}, settled", [lap[2] for lap in laps], "x", bar)
 
         def ratio(tool: str, command: list[str] = command) -> float:
-            return bench.race(tool, command, 30 if tool in ("ebbline", "bare") else 6)
+            return bench.race(tool, command, 30 if tool == "bare" else 6)
 
-        if bar is None:
-            bench.show(
-                f"CPU per step, {job}", [ratio("ebbline") for _ in range(bench.rounds)], "x", None
-            )
-        else:
-            bench.compare(f"CPU per step, {job}", ratio, bar)
+        if bar:
+            bench.beside(f"CPU per step, {job}", ratio)
 
 
 def whole(bench: Bench) -> None:

@@ -1,6 +1,7 @@
 #include "analysis/resident.h"
 
 #include <algorithm>
+#include <array>
 
 #include "analysis/linked_allocator.h"
 #include "model/units.h"
@@ -40,20 +41,23 @@ double least_squares_slope(const History& history, const Series& series, Span sp
 Series smoothed(const History& history, Series series) {
   std::size_t known = 0;
   double slope = 0;
-  double pause = 0;
+  std::array<double, 4> pauses{};  // the latest ones
+  std::size_t readings = 0;
   const auto draw_to = [&](std::size_t end) {
     for (std::size_t index = known + 1; index < end; ++index)
       series[index] = series[known] + (slope * (history.step(index) - history.step(known)));
   };
   for (std::size_t index = 1; index < series.size(); ++index) {
     if (series[index] == series[known]) continue;
-    pause = history.step(index) - history.step(known);
+    const double pause = history.step(index) - history.step(known);
+    pauses.at(readings++ % pauses.size()) = pause;
     slope = (series[index] - series[known]) / pause;
     draw_to(index);
     known = index;
   }
   // The next reading was not yet due.
-  if (slope > 0 && history.step(series.size() - 1) - history.step(known) <= 2 * pause)
+  if (slope > 0 &&
+      history.step(series.size() - 1) - history.step(known) <= 3 * std::ranges::max(pauses))
     draw_to(series.size());
   return series;
 }

@@ -42,8 +42,11 @@ std::vector<Window> measure_windows(const History& history) {
          last + 1 < history.size() &&
          history.step(last + 1) <= start + (width * static_cast<double>(windows.size() + 1)) + 1e-6;
          ++last) {
-      times.push_back((history.seconds(last + 1) - history.seconds(last)) /
-                      (history.step(last + 1) - history.step(last)));
+      // Only a process that is read in every step has its waits known step by step.
+      const double wait = history.is_exact() ? 0 : waiting[last + 1] - waiting[last];
+      times.push_back(
+          (history.seconds(last + 1) - history.seconds(last) - (wait / model::kSecond)) /
+          (history.step(last + 1) - history.step(last)));
     }
     if (times.size() < 2) return {};
     const double steps = history.step(last) - history.step(first);
@@ -51,10 +54,12 @@ std::vector<Window> measure_windows(const History& history) {
     const double waited =
         std::clamp((waiting[last] - waiting[first]) / model::kSecond / elapsed, 0.0, 0.95);
     const double collected = (collecting[last] - collecting[first]) / model::kSecond / steps;
-    // Collections come in a few long steps, which a quartile passes over.
+    // Collections come in a few long steps, which a quartile passes over. From outside, a late
+    // reading also makes the next step seem short.
     const double mean = elapsed / steps;
     std::ranges::sort(times);
-    const double usual = std::min(times[times.size() / 4] + collected, mean);
+    const double usual =
+        std::min(times[history.is_exact() ? times.size() / 4 : times.size() / 2] + collected, mean);
     windows.push_back({.seconds = std::min(usual, mean * (1 - waited)),
                        .collecting = collected,
                        .retries = (retries[last] - retries[first]) / steps});
@@ -70,7 +75,8 @@ void lower_to_floor(std::vector<Window>& windows) {
 }
 
 // A busy neighbour comes and goes, or makes one jump. It does not lift the floor again and again.
-bool rises_steadily(const std::vector<Window>& windows) {
+// Noise hides some of the rises, so fewer will do where memory grows too.
+bool rises_steadily(const std::vector<Window>& windows, bool has_growth) {
   const double first = windows.front().seconds;
   const double total = windows.back().seconds - first;
   Series changes;
@@ -78,7 +84,8 @@ bool rises_steadily(const std::vector<Window>& windows) {
     changes.push_back(windows[index].seconds - windows[index - 1].seconds);
   const auto rises = static_cast<std::size_t>(
       std::ranges::count_if(changes, [&](double change) { return change >= 0.03 * total; }));
-  return first + total >= kProblemRatio * first && 3 * rises >= 2 * changes.size() &&
+  const std::size_t fewest = has_growth ? 3 : ((2 * changes.size()) + 2) / 3;
+  return first + total >= kProblemRatio * first && rises >= fewest &&
          total - std::ranges::max(changes) >= std::max(0.4 * total, 0.35 * first);
 }
 
@@ -103,7 +110,9 @@ void find_slowdown(const History& history, Results& results) {
   std::vector<Window> windows = measure_windows(history);
   if (windows.empty()) return;
   lower_to_floor(windows);
-  if (!rises_steadily(windows)) return;
+  const Observation* growth = find_largest_growth(results);
+  if (!rises_steadily(windows, growth != nullptr && growth->finding.bytes_per_step >= model::kMiB))
+    return;
   const Window& first = windows.front();
   const Window& last = windows.back();
   Observation observation;
@@ -119,7 +128,6 @@ void find_slowdown(const History& history, Results& results) {
                               format_step_time(first.seconds));
   for (const Window& window : windows) finding.trend.push_back(window.seconds);
 
-  const Observation* growth = find_largest_growth(results);
   if (growth != nullptr) {
     finding.memory = growth->finding.memory;
     finding.site = growth->finding.site;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "agent/devices/devices.h"
@@ -63,6 +64,15 @@ constinit State g_state{};
 std::array<std::int64_t, 2> levels() { return {live_on_host(), used_on_devices()}; }
 
 bool is_dear(std::int64_t cost, std::int64_t interval) { return cost * kTimeOverCost > interval; }
+
+// How long this thread has waited for a processor, in all.
+std::int64_t waited_ns() {
+  std::array<char, 128> text{};
+  char* rest = text.data();
+  if (!read_file("/proc/thread-self/schedstat", text)) return 0;
+  std::strtoll(rest, &rest, 10);
+  return std::strtoll(rest, nullptr, 10);
+}
 
 // Imports and models take much, and none of it is garbage.
 bool is_past_set_up(std::int64_t now) {
@@ -209,11 +219,14 @@ void relieve_if_wanted(Relieve relieve, std::int64_t felt) {
   const bool was_inside = std::exchange(g_thread.inside_device, false);
   const std::int64_t start = wire::now_ns();
   const bool is_announced = send_levels(wire::RecordKind::kReliefStart, 0, wire::bytes_of(start));
+  const std::int64_t waited = waited_ns();
   const auto [freed, cost, has_helped] = climb(relieve, refused);
+  // A busy machine does not make collections dearer, and must not let more garbage pile up.
+  const std::int64_t own_cost = cost - (waited_ns() - waited);
   const std::int64_t end = wire::now_ns();
   if (is_announced && std::ranges::max(freed) >= kMiB)
     send_levels(wire::RecordKind::kReliefEnd, 0, wire::bytes_of(end));
-  const bool was_dear = is_dear(cost, end - std::exchange(g_state.last_climb_ns, end));
+  const bool was_dear = is_dear(own_cost, end - std::exchange(g_state.last_climb_ns, end));
   const auto after = levels();
   for (std::size_t kind = 0; kind < freed.size(); ++kind)
     adapt(g_state.piles[kind], freed[kind], after[kind], was_dear);

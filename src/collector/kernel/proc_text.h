@@ -29,7 +29,10 @@ class Pace {
     if (age < next_) return;
     const std::int64_t start = processor_ns();
     const std::int64_t time_over_cost = read();
-    next_ = age + (time_over_cost * (processor_ns() - start) / 1000);
+    // One reading that was slow by chance must not leave a long gap.
+    const std::int64_t cost = processor_ns() - start;
+    cost_ = cost_ > 0 ? std::min(cost, cost_ * 3 / 2) : cost;
+    next_ = age + (time_over_cost * cost_ / 1000);
   }
 
  private:
@@ -41,6 +44,7 @@ class Pace {
   }
 
   model::Microseconds next_ = 20'000;
+  std::int64_t cost_ = 0;
 };
 
 }  // namespace ebbline::collector
