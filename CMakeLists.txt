@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
+if(POLICY CMP0177)
+  cmake_policy(SET CMP0177 NEW)  # install destinations are normalised
+endif()
 project(ebbline VERSION 0.1.0 LANGUAGES CXX)
 
 option(EBBLINE_AGENT_ONLY "Build only the agent, which needs no libraries" OFF)

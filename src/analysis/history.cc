@@ -4,8 +4,10 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "analysis/dips.h"
+#include "model/units.h"
 
 namespace ebbline::analysis {
 namespace {
@@ -68,8 +70,12 @@ History::History(const model::Recording& recording, const model::Timeline& timel
     seconds_.push_back(static_cast<double>(point.time) / model::kSecond);
     live_.push_back(live);
   }
+  std::size_t first = 0;
   for (model::Probe& probe : probes_) {
-    if (probe.is_concurrent()) keep_lasting_falls(probe);
+    if (!probe.is_concurrent()) continue;
+    keep_lasting_falls(probe);
+    if (probe.outcome == model::Probe::Outcome::kCollected)
+      add_late_falls(probe, std::exchange(first, index_after(probe.time)));
   }
   for (const model::Probe& probe : probes_) undo(probe);
 }
@@ -93,6 +99,35 @@ void History::keep_lasting_falls(model::Probe& probe) const {
       kept.push_back({.gauge = changed, .amount = amount});
   }
   probe.changes = std::move(kept);
+}
+
+// On a busy machine, finalizers may still be running when the probe ends. The next point shows the
+// rest, if the probe saw the fall begin, or nearly all that had piled up since `first` is gone.
+void History::add_late_falls(model::Probe& probe, std::size_t first) const {
+  const std::size_t after = index_after(probe.time);
+  if (after <= first || after == size()) return;
+  std::map<model::Gauge, std::int64_t> falls;
+  for (const auto [changed, amount] : probe.changes) falls[changed] = amount;
+  const auto take = [&](model::Gauge changed) {
+    const Series series = gauge(changed);
+    const auto fall = std::llround(series[after] - series[after - 1]);
+    if (fall < 0) falls[changed] = std::min<std::int64_t>(falls[changed], fall);
+  };
+  for (unsigned size_class = 0; size_class < model::kClasses; ++size_class) {
+    const Series series = bytes(size_class);
+    const double fall = series[after - 1] - series[after];
+    const auto seen = falls.find(model::bytes_gauge(size_class));
+    const double least = seen != falls.end() ? -1.25 * static_cast<double>(seen->second)
+                                             : 0.75 * (series[after - 1] - series[first]);
+    if (least <= 0 || fall < std::max(least, model::kMiB)) continue;
+    take(model::bytes_gauge(size_class));
+    take(model::blocks_gauge(size_class));
+    for (const model::Id site : sites()) {
+      if (recording_.sites.at(site).size_class == size_class) take(model::kFirstSiteGauge + site);
+    }
+  }
+  probe.changes.clear();
+  for (const auto& [changed, amount] : falls) probe.changes.push_back({changed, amount});
 }
 
 // The series show the job as it would have run unprobed. Falls of our own making would flatten the

@@ -51,6 +51,7 @@ class History {
 
  private:
   void keep_lasting_falls(model::Probe& probe) const;
+  void add_late_falls(model::Probe& probe, std::size_t first) const;
   void undo(const model::Probe& probe);
 
   struct Entry {

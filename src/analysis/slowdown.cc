@@ -15,14 +15,17 @@ constexpr std::size_t kWarmUpPoints = 2;
 constexpr std::size_t kFewestInWindow = 4;
 constexpr double kShortestSeconds = 1;
 constexpr double kProblemRatio = 1.5;
-// A machine's own speed wanders by a half within seconds, so a brief rise with no cause needs more.
+// A machine's speed wanders by a half within seconds, and halves where others share its cores and
+// caches. There, a rise that nothing in the job explains needs more.
 constexpr double kBriefSeconds = 10;
-constexpr double kBriefRatio = 2;
+constexpr double kCrowdedShare = 0.1;
+constexpr double kDoubtedRatio = 2.5;
 
 struct Window {
   double seconds = 0;  // of a usual step, less its wait for a processor
   double collecting = 0;
   double retries = 0;
+  double waited = 0;  // as a share of its time
 };
 
 std::vector<Window> measure_windows(const History& history) {
@@ -62,7 +65,8 @@ std::vector<Window> measure_windows(const History& history) {
         std::min(times[history.is_exact() ? times.size() / 4 : times.size() / 2] + collected, mean);
     windows.push_back({.seconds = std::min(usual, mean * (1 - waited)),
                        .collecting = collected,
-                       .retries = (retries[last] - retries[first]) / steps});
+                       .retries = (retries[last] - retries[first]) / steps,
+                       .waited = waited});
   }
   return windows;
 }
@@ -111,8 +115,8 @@ void find_slowdown(const History& history, Results& results) {
   if (windows.empty()) return;
   lower_to_floor(windows);
   const Observation* growth = find_largest_growth(results);
-  if (!rises_steadily(windows, growth != nullptr && growth->finding.bytes_per_step >= model::kMiB))
-    return;
+  const bool grows_fast = growth != nullptr && growth->finding.bytes_per_step >= model::kMiB;
+  if (!rises_steadily(windows, grows_fast)) return;
   const Window& first = windows.front();
   const Window& last = windows.back();
   Observation observation;
@@ -152,8 +156,11 @@ void find_slowdown(const History& history, Results& results) {
       last.collecting - first.collecting >= (last.seconds - first.seconds) / 3;
   observation.follows_retries = last.retries > first.retries;
   const bool has_cause =
-      observation.follows_growth || observation.follows_collections || observation.follows_retries;
-  if (has_cause || seconds >= kBriefSeconds || last.seconds >= kBriefRatio * first.seconds)
+      grows_fast || observation.follows_collections || observation.follows_retries;
+  const bool may_be_the_machine =
+      seconds < kBriefSeconds ||
+      std::ranges::max(windows, {}, &Window::waited).waited > kCrowdedShare;
+  if (has_cause || !may_be_the_machine || last.seconds >= kDoubtedRatio * first.seconds)
     results.observations.push_back(std::move(observation));
 }
 

@@ -1,0 +1,45 @@
+#include "analysis/history.h"
+
+#include <gtest/gtest.h>
+
+namespace ebbline::analysis {
+namespace {
+
+constexpr model::Gauge kBuffers = 116;
+constexpr std::int64_t kBuffer = 8 << 20;
+
+// A buffer piles up in each step. A probe between steps 20 and 21 sees `seen` of them go, and by
+// step 21 `gone` have gone. Returns how many the probe is taken to have freed.
+std::int64_t freed_by_probe(std::int64_t seen, std::int64_t gone) {
+  model::Recording recording;
+  recording.clocks[1] = {.source = model::StepSource::kOutput};
+  model::Probe probe{.time = 20'500, .duration = 100, .objects = -1};
+  if (seen > 0) probe.changes = {{.gauge = kBuffers, .amount = -seen * kBuffer}};
+  recording.processes[0].probes = {probe};
+  model::Timeline timeline{.process = 0, .clock = 1};
+  std::int64_t live = 0;
+  for (std::int64_t step = 1; step <= 30; ++step) {
+    const std::int64_t change = step == 21 ? -gone * kBuffer : kBuffer;
+    timeline.points.push_back({.step = step,
+                               .time = 1000 * step,
+                               .live = live += change,
+                               .changes = {{.gauge = kBuffers, .amount = change}}});
+  }
+  const History history(recording, timeline);
+  const auto& changes = history.probes().at(0).changes;
+  return changes.empty() ? 0 : -changes[0].amount / kBuffer;
+}
+
+TEST(History, GivesAProbeWhatLateFinalizersFreed) {
+  EXPECT_EQ(freed_by_probe(3, 10), 10);
+  EXPECT_EQ(freed_by_probe(0, 19), 19);
+}
+
+TEST(History, GivesAProbeNoFallOfTheJobsOwn) {
+  EXPECT_EQ(freed_by_probe(0, 2), 0);
+  EXPECT_EQ(freed_by_probe(10, 10), 10);
+  EXPECT_EQ(freed_by_probe(10, 1), 0);
+}
+
+}  // namespace
+}  // namespace ebbline::analysis
