@@ -15,11 +15,11 @@ namespace {
 
 // Takes the number off the front. A comma is refused, since "1,500" means two things.
 double take_number(std::string& text, bool may_be_zero = false) {
-  if (text.starts_with('-') || text.starts_with("−")) throw Error("it is negative");
+  std::erase(text, '_');
   if (text.starts_with('+')) text.erase(0, 1);
+  if (text.starts_with('-') || text.starts_with("−")) throw Error("it is negative");
   if (text.find(',') != std::string::npos)
     throw Error("write it without a comma, as in 1.5GiB or 1500MiB");
-  std::erase(text, '_');
   double number = 0;
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || !std::isfinite(number))

@@ -32,7 +32,7 @@ TEST(Sizes, ThatAreDoubtfulAreRefused) {
                            "nanG", "1e30G", "1 G B"}) {
     EXPECT_THROW(model::parse_size(text), Error) << text;
   }
-  for (const char* text : {"0%", "101%", "-5%", "%", "5G%"})
+  for (const char* text : {"0%", "101%", "-5%", "_-2%", "+-2%", "%", "5G%"})
     EXPECT_THROW(model::parse_share(text), Error) << text;
 }
 

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <utility>
 
 #include "agent/devices/devices.h"
@@ -16,6 +15,7 @@
 #include "agent/runtimes/runtime.h"
 #include "agent/session.h"
 #include "agent/support.h"
+#include "agent/waiting.h"
 #include "wire/clock.h"
 
 namespace ebbline::agent::guard {
@@ -65,15 +65,6 @@ std::array<std::int64_t, 2> levels() { return {live_on_host(), used_on_devices()
 
 bool is_dear(std::int64_t cost, std::int64_t interval) { return cost * kTimeOverCost > interval; }
 
-// How long this thread has waited for a processor, in all.
-std::int64_t waited_ns() {
-  std::array<char, 128> text{};
-  char* rest = text.data();
-  if (!read_file("/proc/thread-self/schedstat", text)) return 0;
-  std::strtoll(rest, &rest, 10);
-  return std::strtoll(rest, nullptr, 10);
-}
-
 // Imports and models take much, and none of it is garbage.
 bool is_past_set_up(std::int64_t now) {
   return g_segment->phase.load() == wire::Phase::kStepping ||
@@ -114,7 +105,7 @@ void adapt(Pile& pile, std::int64_t freed, std::int64_t level, bool was_dear) {
 
 struct Outcome {
   std::array<std::int64_t, 2> freed{};
-  std::int64_t cost = 0;  // what the job lost in time
+  std::int64_t cost = 0;  // what the job lost in time, waits for a processor aside
   bool has_helped = false;
 };
 
@@ -138,8 +129,10 @@ Outcome climb(Relieve relieve, std::int64_t refused) {
         (relief == Relief::kIdleCache && refused == 0 && !g_state.piles[1].is_tight.load()))
       break;
     const std::int64_t held = held_on_devices();
+    Waiting waiting;
     const std::int64_t pause = relieve(relief);
     if (pause < 0) continue;
+    const std::int64_t waited = std::min(waiting.since_last(), pause);
     const auto after = levels();
     std::int64_t gained = relief == Relief::kIdleCache ? held - held_on_devices() : 0;
     for (std::size_t kind = 0; kind < freed.size(); ++kind) {
@@ -152,12 +145,13 @@ Outcome climb(Relieve relieve, std::int64_t refused) {
     has_helped |= gained >= std::min(refused, kLeastStep) / 2;
     if (relief == Relief::kFull) {
       const std::int64_t now = wire::now_ns();
-      g_state.most_waiting = is_dear(pause, now - std::exchange(g_state.last_full_ns, now))
+      g_state.most_waiting = is_dear(pause - waited, now - std::exchange(g_state.last_full_ns, now))
                                  ? kMostWaiting
                                  : g_state.most_waiting / 2;
     }
     spend(relief == Relief::kMiddle ? Relief::kYoung : relief, pause, gained);
-    cost += pause;
+    g_excused_ns.fetch_add(waited);
+    cost += pause - waited;
   }
   return outcome;
 }
@@ -219,14 +213,11 @@ void relieve_if_wanted(Relieve relieve, std::int64_t felt) {
   const bool was_inside = std::exchange(g_thread.inside_device, false);
   const std::int64_t start = wire::now_ns();
   const bool is_announced = send_levels(wire::RecordKind::kReliefStart, 0, wire::bytes_of(start));
-  const std::int64_t waited = waited_ns();
   const auto [freed, cost, has_helped] = climb(relieve, refused);
-  // A busy machine does not make collections dearer, and must not let more garbage pile up.
-  const std::int64_t own_cost = cost - (waited_ns() - waited);
   const std::int64_t end = wire::now_ns();
   if (is_announced && std::ranges::max(freed) >= kMiB)
     send_levels(wire::RecordKind::kReliefEnd, 0, wire::bytes_of(end));
-  const bool was_dear = is_dear(own_cost, end - std::exchange(g_state.last_climb_ns, end));
+  const bool was_dear = is_dear(cost, end - std::exchange(g_state.last_climb_ns, end));
   const auto after = levels();
   for (std::size_t kind = 0; kind < freed.size(); ++kind)
     adapt(g_state.piles[kind], freed[kind], after[kind], was_dear);
@@ -239,6 +230,7 @@ void relieve_if_wanted(Relieve relieve, std::int64_t felt) {
 
 void reset_pressure() {
   wipe(g_state);
+  g_excused_ns.store(0);
   reset_trim();
 }
 

@@ -1,6 +1,7 @@
 // The guard's collections and trims may take one second, and a twentieth of the process's life.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "agent/session.h"
@@ -9,6 +10,9 @@
 namespace ebbline::agent::guard {
 
 inline constexpr std::int64_t kTimeOverCost = 20;
+
+// Of the time spent, the waits for a processor.
+inline constinit std::atomic<std::int64_t> g_excused_ns{};
 
 inline void spend(wire::Relief relief, std::int64_t ns, std::int64_t freed) {
   wire::GuardCounts::Action& action = g_segment->guard.actions[static_cast<unsigned>(relief)];
@@ -19,7 +23,7 @@ inline void spend(wire::Relief relief, std::int64_t ns, std::int64_t freed) {
 
 // None can be cut short, so there must be time for one more of each kind.
 inline bool has_time_to_spend(std::int64_t now) {
-  std::int64_t spent = 0;
+  std::int64_t spent = -g_excused_ns.load();
   for (const wire::GuardCounts::Action& action : g_segment->guard.actions) {
     if (const std::int64_t count = action.count.load())
       spent += action.ns.load() / count * (count + 1);

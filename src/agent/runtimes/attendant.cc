@@ -11,6 +11,7 @@
 #include "agent/runtimes/probe_budget.h"
 #include "agent/session.h"
 #include "agent/support.h"
+#include "agent/waiting.h"
 #include "wire/clock.h"
 
 namespace ebbline::agent {
@@ -68,13 +69,14 @@ void probe() {
   if (is_device_capturing() || g_segment->is_being_probed.exchange(true)) return;
   g_segment->probe_wanted.store(false);
   const std::int64_t start = wire::now_ns();
+  Waiting waiting;
   if (g_duties->search != nullptr && probe_time_left() > 0) {
     g_duties->search(std::min(probe_time_left() / 3, kLongestSearch));
-    spend_probe_time(wire::now_ns() - start);
+    spend_probe_time(wire::now_ns() - start - waiting.since_last());
   }
   send_until_taken(wire::RecordKind::kProbeStart, wire::bytes_of(wire::now_ns()));
   const Collection collection = g_duties->collect(true, probe_time_left());
-  spend_probe_time(collection.pause_ns);
+  spend_probe_time(std::max<std::int64_t>(collection.pause_ns - waiting.since_last(), 0));
   wire::ProbeRecord record{.objects = -1, .outcome = collection.outcome};
   if (collection.outcome == wire::ProbeOutcome::kCollected) {
     record.heap_bytes = g_segment->runtime_live.load();

@@ -47,6 +47,7 @@ PLAIN = (int, float, bool, str, bytes, bytearray, list, tuple, dict, set, type(N
 earlier_items: dict[int, int] = {}
 earlier_counts: dict[str, tuple[int, int]] = {}
 collected = False
+search_seconds = 0.0
 
 
 def of_type(kind: type, field: str) -> "Any":
@@ -345,6 +346,8 @@ def find_holders() -> None:
         is_telling = paths.gained(holder) > 0 or nodes.get(holder, 0) > 100
         return is_telling, sum(tally.bytes for tally in tallies[holder].values())
 
+    for own in (earlier_items, earlier_counts):
+        tallies = {one: tallies[one] for one in tallies if paths.objects[one] is not own}
     for holder in sorted(tallies, key=interest, reverse=True)[:MOST_HOLDERS]:
         try:
             names = (*paths.name(holder), type_name(paths.objects[holder]))
@@ -370,6 +373,7 @@ def find_holders() -> None:
 
 
 def probe() -> None:
+    global search_seconds
     if sys.gettrace() is not None:
         report_collection(TRACED, 0, "")
         return
@@ -378,5 +382,7 @@ def probe() -> None:
         return
     # In this order, or the search's own objects would set off the job's collector.
     collect()
-    if seconds_left() > 0.1:
+    # A search that is cut short would replace the answers of a whole one.
+    if (left := seconds_left()) > max(0.1, search_seconds):
         find_holders()
+        search_seconds = min(left - seconds_left(), 2 * LONGEST_SEARCH)

@@ -11,6 +11,7 @@
 #include "agent/runtimes/python/heap_search.h"
 #include "agent/runtimes/runtime.h"
 #include "agent/session.h"
+#include "agent/waiting.h"
 #include "wire/clock.h"
 
 namespace ebbline::agent::python {
@@ -19,6 +20,8 @@ namespace {
 // The GIL guards all but the flag.
 Object* g_probe;
 std::int64_t g_deadline_ns;
+Waiting* g_waiting;  // during a probe
+std::int64_t g_next_excuse_ns;
 wire::ProbeRecord g_result;
 std::array<char, 1024> g_texts;
 std::atomic<bool> g_is_requested;
@@ -55,7 +58,15 @@ Object* time_collection(Object* /*module*/, Object* arguments) {
   return none();
 }
 
+void excuse_waiting() {
+  const std::int64_t waited = g_waiting->since_last();
+  g_deadline_ns += waited;
+  spend_probe_time(-waited);
+  g_next_excuse_ns = wire::now_ns() + wire::kMillisecond;
+}
+
 Object* seconds_left(Object* /*module*/, Object* /*arguments*/) {
+  if (g_waiting != nullptr && wire::now_ns() >= g_next_excuse_ns) excuse_waiting();
   return g_api.build_value("d",
                            static_cast<double>(g_deadline_ns - wire::now_ns()) / wire::kSecond);
 }
@@ -153,7 +164,11 @@ int probe_if_wanted() {
     g_segment->probe_wanted.store(false);
     g_deadline_ns = start + probe_time_left();
     g_result = {.outcome = wire::ProbeOutcome::kTooSlow};
+    Waiting waiting;
+    g_waiting = &waiting;
     Object* result = g_deadline_ns > start ? g_api.call(g_probe) : none();
+    excuse_waiting();
+    g_waiting = nullptr;
     status = result != nullptr ? 0 : -1;
     g_api.release(result);
     refresh_runtime();
