@@ -79,7 +79,8 @@ void lower_to_floor(std::vector<Window>& windows) {
 }
 
 // A busy neighbour comes and goes, or makes one jump. It does not lift the floor again and again.
-// Noise hides some of the rises, so fewer will do where memory grows too.
+// Noise hides some of the rises, so fewer will do where memory grows too. That growth would slow the
+// job from the start, whereas a virtual machine's fresh pages get dearer in late jumps.
 bool rises_steadily(const std::vector<Window>& windows, bool has_growth) {
   const double first = windows.front().seconds;
   const double total = windows.back().seconds - first;
@@ -88,7 +89,8 @@ bool rises_steadily(const std::vector<Window>& windows, bool has_growth) {
     changes.push_back(windows[index].seconds - windows[index - 1].seconds);
   const auto rises = static_cast<std::size_t>(
       std::ranges::count_if(changes, [&](double change) { return change >= 0.03 * total; }));
-  const std::size_t fewest = has_growth ? 3 : ((2 * changes.size()) + 2) / 3;
+  const bool rises_early = windows[windows.size() / 3].seconds - first >= 0.05 * total;
+  const std::size_t fewest = has_growth && rises_early ? 3 : ((2 * changes.size()) + 2) / 3;
   return first + total >= kProblemRatio * first && rises >= fewest &&
          total - std::ranges::max(changes) >= std::max(0.4 * total, 0.35 * first);
 }

@@ -247,6 +247,16 @@ def test_a_slowdown_names_the_growth_that_it_follows(work):
     assert "which kept keeps" in said(slowdown)
 
 
+def test_late_jumps_in_step_time_are_not_blamed_on_early_growth(work):
+    job = """
+        kept = []
+        for n in steps(64, 0):
+            kept.append(b"x" * 2**20)  # LEAK
+            time.sleep(0.04 * (1 + (n > 32) + (n > 44) + (n > 56)))
+    """
+    assert only_problem(work.diagnose_python(HEAD, job), "leak")
+
+
 def test_a_slowdown_with_flat_memory_gives_collection_time_and_its_remedy(work):
     job = """
         ballast = [[] for _ in range(100_000)]
