@@ -79,8 +79,8 @@ void lower_to_floor(std::vector<Window>& windows) {
 }
 
 // A busy neighbour comes and goes, or makes one jump. It does not lift the floor again and again.
-// Noise hides some of the rises, so fewer will do where memory grows too. That growth would slow the
-// job from the start, whereas a virtual machine's fresh pages get dearer in late jumps.
+// Noise hides some of the rises, so fewer will do where memory grows too. That growth would slow
+// the job from the start, whereas a virtual machine's fresh pages get dearer in late jumps.
 bool rises_steadily(const std::vector<Window>& windows, bool has_growth) {
   const double first = windows.front().seconds;
   const double total = windows.back().seconds - first;
@@ -157,13 +157,15 @@ void find_slowdown(const History& history, Results& results) {
   observation.follows_collections =
       last.collecting - first.collecting >= (last.seconds - first.seconds) / 3;
   observation.follows_retries = last.retries > first.retries;
-  const bool has_cause =
-      grows_fast || observation.follows_collections || observation.follows_retries;
-  const bool may_be_the_machine =
-      seconds < kBriefSeconds ||
-      std::ranges::max(windows, {}, &Window::waited).waited > kCrowdedShare;
-  if (has_cause || !may_be_the_machine || last.seconds >= kDoubtedRatio * first.seconds)
-    results.observations.push_back(std::move(observation));
+  const bool is_crowded = std::ranges::max(windows, {}, &Window::waited).waited > kCrowdedShare;
+  if ((is_crowded || seconds < kBriefSeconds) && last.seconds < kDoubtedRatio * first.seconds &&
+      !observation.follows_collections && !observation.follows_retries) {
+    if (!grows_fast) return;
+    finding.evidence.push_back(
+        fmt::format("{}, so the machine's own speed could explain a rise of this size",
+                    is_crowded ? "the job often waited for a processor" : "the run was brief"));
+  }
+  results.observations.push_back(std::move(observation));
 }
 
 }  // namespace ebbline::analysis

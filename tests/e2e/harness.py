@@ -54,11 +54,16 @@ def assert_healthy(report):
     assert (report["verdict"], problems(report), report["doubts"]) == ("healthy", [], [])
 
 
+def may_be_the_machine(finding):
+    return any("the machine's own speed" in line for line in finding["evidence"])
+
+
 def assert_leak(report, rate, tolerance=0.05, marker="LEAK", memory="host"):
     """The report's one problem is a leak of that rate, at the line whose comment is `marker`."""
     assert report["verdict"] == "problem", report
-    found = problems(report)
-    assert len(found) == 1, [(leak["site"], leak["bytes_per_step"]) for leak in found]
+    # The speed of the machine that runs the tests is not under test.
+    found = [one for one in problems(report) if not may_be_the_machine(one)]
+    assert len(found) == 1, [(one["cause"], one["site"], one["bytes_per_step"]) for one in found]
     leak = found[0]
     assert (leak["cause"], leak["memory"]) == ("leak", memory)
     assert leak["bytes_per_step"] == pytest.approx(rate, rel=tolerance)

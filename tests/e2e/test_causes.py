@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import PYTHON, assert_healthy, assert_leak, problems, source_of
+from harness import PYTHON, assert_healthy, assert_leak, may_be_the_machine, problems, source_of
 
 MIB = 2**20
 HEAD = """
@@ -245,6 +245,20 @@ def test_a_slowdown_names_the_growth_that_it_follows(work):
     leak, slowdown = problems(work.diagnose_python(HEAD, job))
     assert (leak["cause"], slowdown["cause"]) == ("leak", "slowdown")
     assert "which kept keeps" in said(slowdown)
+    assert not may_be_the_machine(slowdown)
+
+
+def test_a_small_slowdown_in_a_brief_run_may_be_the_machines(work):
+    job = """
+        kept = []
+        for n in steps(60, 0):
+            kept.append(b"x" * 2**20)  # LEAK
+            time.sleep(0.04 + 0.0008 * n)
+    """
+    assert [may_be_the_machine(one) for one in problems(work.diagnose_python(HEAD, job))] == [
+        False,
+        True,
+    ]
 
 
 def test_late_jumps_in_step_time_are_not_blamed_on_early_growth(work):
