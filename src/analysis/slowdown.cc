@@ -158,11 +158,13 @@ void find_slowdown(const History& history, Results& results) {
       last.collecting - first.collecting >= (last.seconds - first.seconds) / 3;
   observation.follows_retries = last.retries > first.retries;
   const bool is_crowded = std::ranges::max(windows, {}, &Window::waited).waited > kCrowdedShare;
-  if ((is_crowded || seconds < kBriefSeconds) && last.seconds < kDoubtedRatio * first.seconds &&
-      !observation.follows_collections && !observation.follows_retries) {
-    if (!grows_fast) return;
+  const bool is_small = last.seconds < kDoubtedRatio * first.seconds;
+  // Waits are known only of the main thread, so a crowd can slow the job by any amount.
+  if ((is_crowded || (seconds < kBriefSeconds && is_small)) && !observation.follows_collections &&
+      !observation.follows_retries) {
+    if (is_small && !grows_fast) return;
     finding.evidence.push_back(
-        fmt::format("{}, so the machine's own speed could explain a rise of this size",
+        fmt::format("{}, so the machine's own speed could explain this",
                     is_crowded ? "the job often waited for a processor" : "the run was brief"));
   }
   results.observations.push_back(std::move(observation));
