@@ -20,6 +20,7 @@ constexpr double kProblemRatio = 1.5;
 constexpr double kBriefSeconds = 10;
 constexpr double kCrowdedShare = 0.1;
 constexpr double kDoubtedRatio = 2.5;
+constexpr std::size_t kStraightRises = 8;  // of nine at most
 
 struct Window {
   double seconds = 0;  // of a usual step, less its wait for a processor
@@ -78,6 +79,15 @@ void lower_to_floor(std::vector<Window>& windows) {
   }
 }
 
+// The windows that are slower than the one before, by a fair share of the whole rise.
+std::size_t count_rises(const std::vector<Window>& windows) {
+  const double total = windows.back().seconds - windows.front().seconds;
+  std::size_t rises = 0;
+  for (std::size_t index = 1; index < windows.size(); ++index)
+    rises += windows[index].seconds - windows[index - 1].seconds >= 0.03 * total ? 1 : 0;
+  return rises;
+}
+
 // A busy neighbour comes and goes, or makes one jump. It does not lift the floor again and again.
 // Noise hides some of the rises, so fewer will do where memory grows too. That growth would slow
 // the job from the start, whereas a virtual machine's fresh pages get dearer in late jumps.
@@ -87,11 +97,9 @@ bool rises_steadily(const std::vector<Window>& windows, bool has_growth) {
   Series changes;
   for (std::size_t index = 1; index < windows.size(); ++index)
     changes.push_back(windows[index].seconds - windows[index - 1].seconds);
-  const auto rises = static_cast<std::size_t>(
-      std::ranges::count_if(changes, [&](double change) { return change >= 0.03 * total; }));
   const bool rises_early = windows[windows.size() / 3].seconds - first >= 0.05 * total;
   const std::size_t fewest = has_growth && rises_early ? 3 : ((2 * changes.size()) + 2) / 3;
-  return first + total >= kProblemRatio * first && rises >= fewest &&
+  return first + total >= kProblemRatio * first && count_rises(windows) >= fewest &&
          total - std::ranges::max(changes) >= std::max(0.4 * total, 0.35 * first);
 }
 
@@ -162,7 +170,8 @@ void find_slowdown(const History& history, Results& results) {
   // Waits are known only of the main thread, so a crowd can slow the job by any amount.
   if ((is_crowded || (seconds < kBriefSeconds && is_small)) && !observation.follows_collections &&
       !observation.follows_retries) {
-    if (is_small && !grows_fast) return;
+    const bool is_straight = !is_crowded && count_rises(windows) >= kStraightRises;
+    if (is_small && !grows_fast && !is_straight) finding.severity = model::Severity::kNote;
     finding.evidence.push_back(
         fmt::format("{}, so the machine's own speed could explain this",
                     is_crowded ? "the job often waited for a processor" : "the run was brief"));

@@ -261,6 +261,17 @@ def test_a_small_slowdown_in_a_brief_run_may_be_the_machines(work):
     ]
 
 
+@pytest.mark.parametrize(("steps", "severity"), [(40, "note"), (70, "problem")])
+def test_a_bare_slowdown_in_a_brief_run_needs_many_rises(work, steps, severity):
+    job = f"""
+        for n in steps({steps}, 0):
+            time.sleep(0.05 * (1 + n / {steps}))
+    """
+    [finding] = work.diagnose_python(HEAD, job)["findings"]
+    assert (finding["cause"], finding["severity"]) == ("slowdown", severity)
+    assert may_be_the_machine(finding)
+
+
 def test_late_jumps_in_step_time_are_not_blamed_on_early_growth(work):
     job = """
         kept = []
