@@ -1,6 +1,8 @@
 // `leak`: the floor of live bytes keeps rising.
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <bitset>
 #include <numeric>
 
 #include "analysis/cause.h"
@@ -11,6 +13,8 @@ namespace ebbline::analysis {
 namespace {
 
 using model::format_bytes;
+
+using Classes = std::bitset<model::kSizeClasses>;
 
 struct Component {
   std::vector<unsigned> classes;
@@ -27,9 +31,10 @@ std::optional<Component> whole_heap(const History& history) {
 }
 
 // A small leak stands out in its own size class when churn or a saw hides it in the total.
-std::optional<Component> rising_classes(const History& history) {
+std::optional<Component> rising_classes(const History& history, const Classes& left_out = {}) {
   Component component{.classes = {}, .series = history.zeroes(), .growth = {}};
   for (unsigned size_class = 0; size_class < model::kSizeClasses; ++size_class) {
+    if (left_out.test(size_class)) continue;
     const Series series = history.gauge(model::bytes_gauge(size_class));
     if (!find_lasting_growth(history.floor_of(series))) continue;
     component.classes.push_back(size_class);
@@ -56,6 +61,16 @@ std::optional<Component> find_component(const History& history) {
   const bool total_is_clear = total.highest_rate - total.lowest_rate <= 0.2 * total.rate ||
                               floor.rise(total.measured) >= 30 * floor.noise(total.measured);
   return total_is_clear || total.lowest_rate > 1.1 * classes->growth.highest_rate ? whole : classes;
+}
+
+Classes collected_classes(const History& history) {
+  Classes classes;
+  for (const model::Probe* probe : collections_in(history)) {
+    for (const auto [gauge, amount] : probe->changes) {
+      if (gauge < model::kSizeClasses && amount < 0) classes.set(gauge);
+    }
+  }
+  return classes;
 }
 
 // How fast our count of malloc drew away from malloc's own, if they were compared often enough.
@@ -98,6 +113,18 @@ bool runs_python(const History& history) {
   return false;
 }
 
+// The history puts back what probes freed, but the job did not hold that.
+double measured_rise(const History& history, Span span) {
+  double rise = history.live()[span.last] - history.live()[span.first];
+  for (const model::Probe& probe : history.probes()) {
+    const std::size_t after = history.index_after(probe.time);
+    if (after <= span.first || after > span.last) continue;
+    for (const auto [gauge, amount] : probe.changes)
+      rise += gauge < model::kSizeClasses ? static_cast<double>(amount) : 0;
+  }
+  return rise;
+}
+
 void add_evidence(const History& history, const Culprit& culprit, const Growth& all,
                   Observation& observation) {
   model::Finding& finding = observation.finding;
@@ -112,16 +139,38 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
         "these are floats, which CPython reuses: the line that keeps them may be another");
   }
   const Series resident = history.gauge(model::kResidentGauge);
-  const Series& live = history.live();
   // Smaller amounts vanish in the allocator's free space.
   if (finding.bytes >= 4 * model::kMiB && culprit.growth.rate >= all.rate / 2 &&
       resident[span.first] > 0 && history.seconds(span.last) - history.seconds(span.first) > 0.25) {
     finding.evidence.push_back(fmt::format(
         "in pid {}, live bytes rose by {} and the kernel's resident count changed by {}",
-        history.process().pid, format_bytes(live[span.last] - live[span.first]),
+        history.process().pid, format_bytes(measured_rise(history, span)),
         format_bytes(resident[span.last] - resident[span.first])));
   }
   add_collection_evidence(history, span, observation);
+}
+
+// Returns whether there was anything to say.
+bool add_leaks(const History& history, const Component& component, Results& results) {
+  bool has_said = false;
+  for (Culprit& culprit : attribute(history, component.classes, component.series, component.growth,
+                                    find_lasting_growth)) {
+    if (is_warm_up(history, culprit) || !survives_collection(results, model::kHost, culprit))
+      continue;
+    has_said = true;
+    if (is_miscounted(history, culprit)) {
+      results.blind_spots.push_back(fmt::format(
+          "in {}, some frees bypass the hooks, as those of a library loaded with RTLD_DEEPBIND do; "
+          "the {} a step that they seem to leave behind is not called a leak",
+          name_of(history.process()), format_bytes(culprit.growth.rate)));
+      continue;
+    }
+    Observation observation = observe(history, culprit, model::Cause::kLeak);
+    observation.is_faint = !culprit.blame || !find_lasting_growth(history.floor_of(culprit.series));
+    add_evidence(history, culprit, component.growth, observation);
+    results.observations.push_back(std::move(observation));
+  }
+  return has_said;
 }
 
 }  // namespace
@@ -146,23 +195,15 @@ void doubt_if_slight(const History& history, Observation& observation) {
 
 void find_leaks(const History& history, Results& results) {
   const auto component = find_component(history);
-  if (!component) return;
-  for (Culprit& culprit : attribute(history, component->classes, component->series,
-                                    component->growth, find_lasting_growth)) {
-    if (is_warm_up(history, culprit) || !survives_collection(results, model::kHost, culprit))
-      continue;
-    if (is_miscounted(history, culprit)) {
-      results.blind_spots.push_back(fmt::format(
-          "in {}, some frees bypass the hooks, as those of a library loaded with RTLD_DEEPBIND do; "
-          "the {} a step that they seem to leave behind is not called a leak",
-          name_of(history.process()), format_bytes(culprit.growth.rate)));
-      continue;
-    }
-    Observation observation = observe(history, culprit, model::Cause::kLeak);
-    observation.is_faint = !culprit.blame || !find_lasting_growth(history.floor_of(culprit.series));
-    add_evidence(history, culprit, component->growth, observation);
-    results.observations.push_back(std::move(observation));
-  }
+  if (!component || add_leaks(history, *component, results)) return;
+  // Beside faster garbage, a leak passes for the error in its rate. It still shows in classes from
+  // which no collection freed anything.
+  const bool has_garbage = std::ranges::any_of(results.observations, [](const Observation& one) {
+    return one.finding.cause == model::Cause::kGarbage && one.finding.memory == model::kHost;
+  });
+  if (!has_garbage) return;
+  if (const auto rest = rising_classes(history, collected_classes(history)))
+    add_leaks(history, *rest, results);
 }
 
 }  // namespace ebbline::analysis

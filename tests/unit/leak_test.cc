@@ -1,0 +1,77 @@
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "analysis/cause.h"
+
+namespace ebbline::analysis {
+namespace {
+
+constexpr unsigned kGarbageClass = 86;
+constexpr unsigned kLeakClass = 90;
+constexpr std::int64_t kGarbage = 4'000'000;
+constexpr std::int64_t kStepTime = 10'000;
+
+// Probes collect the garbage three times and the job twice. Only the leak's line has samples,
+// and they are few.
+std::map<model::Cause, model::Finding> find_beside_garbage(std::int64_t leak) {
+  model::Recording recording;
+  recording.clocks[1] = {.source = model::StepSource::kCall, .owner = 0};
+  recording.frames[0] = {.function = "train", .file = "/job/train.py", .line = 7};
+  recording.stacks[0] = {0};
+  recording.sites[0] = {.stack = 0, .size_class = kLeakClass};
+  model::Timeline timeline{.process = 0, .clock = 1};
+  std::int64_t pile = 0;
+  std::int64_t sampled = 0;
+  for (std::int64_t step = 1; step <= 80; ++step) {
+    const bool was_probed = step == 13 || step == 34 || step == 73;
+    const std::int64_t change = was_probed || step == 10 || step == 52 ? kGarbage - pile : kGarbage;
+    if (was_probed) {
+      recording.processes[0].probes.push_back(
+          {.time = (kStepTime * step) - 100, .objects = 100, .changes = {{kGarbageClass, -pile}}});
+    }
+    pile += change;
+    const std::int64_t sample =
+        step % 8 == 0 && (step < 50 || step > 70) ? (leak * step) - sampled : 0;
+    sampled += sample;
+    timeline.points.push_back({.step = step,
+                               .time = kStepTime * step,
+                               .live = pile + (leak * step),
+                               .changes = {{kGarbageClass, change},
+                                           {kLeakClass, leak},
+                                           {model::kResidentGauge, change + leak},
+                                           {model::kFirstSiteGauge, sample}}});
+  }
+  const History history(recording, timeline);
+  Results results;
+  find_garbage(history, results);
+  find_leaks(history, results);
+  std::map<model::Cause, model::Finding> findings;
+  for (const Observation& one : results.observations)
+    EXPECT_TRUE(findings.emplace(one.finding.cause, one.finding).second);
+  return findings;
+}
+
+TEST(Leak, ShowsBesideFasterGarbage) {
+  for (const std::int64_t leak : {8'000, 800'000}) {
+    auto found = find_beside_garbage(leak);
+    EXPECT_NEAR(found[model::Cause::kLeak].bytes_per_step / static_cast<double>(leak), 1, 0.05);
+    EXPECT_NEAR(found[model::Cause::kGarbage].bytes_per_step / kGarbage, 1, 0.05);
+  }
+}
+
+TEST(Leak, DoesNotCountWhatProbesFreedAsLive) {
+  // 79 steps of the leak, and 7 of garbage.
+  EXPECT_EQ(
+      find_beside_garbage(80'000).at(model::Cause::kLeak).evidence.at(0),
+      "in pid 0, live bytes rose by 32.7 MiB and the kernel's resident count changed by 32.7 MiB");
+}
+
+TEST(Leak, IsNotMadeOfGarbageAlone) {
+  const auto found = find_beside_garbage(0);
+  EXPECT_TRUE(found.contains(model::Cause::kGarbage));
+  EXPECT_FALSE(found.contains(model::Cause::kLeak));
+}
+
+}  // namespace
+}  // namespace ebbline::analysis
