@@ -89,16 +89,16 @@ std::size_t count_rises(const std::vector<Window>& windows) {
 }
 
 // A busy neighbour comes and goes, or makes one jump. It does not lift the floor again and again.
-// Noise hides some of the rises, so fewer will do where memory grows too. That growth would slow
-// the job from the start, whereas a virtual machine's fresh pages get dearer in late jumps.
-bool rises_steadily(const std::vector<Window>& windows, bool has_growth) {
+// Noise hides some of the rises, so fewer will do where memory or collections grow too. Those would
+// slow the job from the start, whereas a virtual machine's fresh pages get dearer in late jumps.
+bool rises_steadily(const std::vector<Window>& windows, bool has_cause) {
   const double first = windows.front().seconds;
   const double total = windows.back().seconds - first;
   Series changes;
   for (std::size_t index = 1; index < windows.size(); ++index)
     changes.push_back(windows[index].seconds - windows[index - 1].seconds);
   const bool rises_early = windows[windows.size() / 3].seconds - first >= 0.05 * total;
-  const std::size_t fewest = has_growth && rises_early ? 3 : ((2 * changes.size()) + 2) / 3;
+  const std::size_t fewest = has_cause && rises_early ? 3 : ((2 * changes.size()) + 2) / 3;
   return first + total >= kProblemRatio * first && count_rises(windows) >= fewest &&
          total - std::ranges::max(changes) >= std::max(0.4 * total, 0.35 * first);
 }
@@ -126,9 +126,15 @@ void find_slowdown(const History& history, Results& results) {
   lower_to_floor(windows);
   const Observation* growth = find_largest_growth(results);
   const bool grows_fast = growth != nullptr && growth->finding.bytes_per_step >= model::kMiB;
-  if (!rises_steadily(windows, grows_fast)) return;
   const Window& first = windows.front();
   const Window& last = windows.back();
+  const bool follows_collections =
+      last.collecting - first.collecting >= (last.seconds - first.seconds) / 3;
+  // A slower machine draws out collections too, so they must have outgrown the step.
+  const bool collects_more =
+      follows_collections &&
+      last.collecting * first.seconds >= kProblemRatio * first.collecting * last.seconds;
+  if (!rises_steadily(windows, grows_fast || collects_more)) return;
   Observation observation;
   observation.process = &history.process();
   model::Finding& finding = observation.finding;
@@ -162,8 +168,7 @@ void find_slowdown(const History& history, Results& results) {
                     first.retries, last.retries));
   }
   observation.follows_growth = growth != nullptr;
-  observation.follows_collections =
-      last.collecting - first.collecting >= (last.seconds - first.seconds) / 3;
+  observation.follows_collections = follows_collections;
   observation.follows_retries = last.retries > first.retries;
   const bool is_crowded = std::ranges::max(windows, {}, &Window::waited).waited > kCrowdedShare;
   const bool is_small = last.seconds < kDoubtedRatio * first.seconds;

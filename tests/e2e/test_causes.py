@@ -297,6 +297,25 @@ def test_a_slowdown_with_flat_memory_gives_collection_time_and_its_remedy(work):
     assert_healthy(work.diagnose_python(HEAD, job.format("gc.freeze()")))
 
 
+@pytest.mark.parametrize(("wait", "causes"), [("collect", ["slowdown"]), ("time.sleep", [])])
+def test_a_few_rises_are_a_slowdown_only_if_collections_make_them(work, wait, causes):
+    job = f"""
+        class Slow:
+            def __del__(self):
+                time.sleep(self.seconds)
+
+        def collect(seconds):
+            cycle = Slow()
+            cycle.seconds, cycle.itself = seconds, cycle
+            del cycle
+            gc.collect(0)
+
+        for n in steps(100, 0.015):
+            {wait}(0.002 + 0.012 * min(max(n - 2, 0) // 10, 4))
+    """
+    assert [one["cause"] for one in problems(work.diagnose_python(HEAD, job))] == causes
+
+
 def test_a_machine_that_gets_ever_busier_is_no_slowdown(work):
     core = str(min(os.sched_getaffinity(0)))
     busy = "import sys, time; time.sleep(float(sys.argv[1]))\nwhile True: pass"
