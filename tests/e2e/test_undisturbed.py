@@ -119,7 +119,13 @@ def terminal(work):
     def start(*command, **env):
         environment = ENVIRONMENT | {"TERM": "xterm", "NO_COLOR": "", "PS1": "$ "} | env
         child = pexpect.spawn(
-            command[0], list(command[1:]), cwd=work.folder, env=environment, encoding="utf-8"
+            command[0],
+            list(command[1:]),
+            cwd=work.folder,
+            env=environment,
+            encoding="utf-8",
+            # Tests that a script started in the background inherit an ignored SIGINT.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         started.append(child)
         return child
