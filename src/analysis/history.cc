@@ -77,6 +77,7 @@ History::History(const model::Recording& recording, const model::Timeline& timel
     if (probe.outcome == model::Probe::Outcome::kCollected)
       add_late_falls(probe, std::exchange(first, index_after(probe.time)));
   }
+  measured_live_ = live_;
   for (const model::Probe& probe : probes_) undo(probe);
 }
 

@@ -38,6 +38,8 @@ class History {
 
   // Of the host.
   [[nodiscard]] const Series& live() const { return live_; }
+  // The same, without putting back what our probes freed.
+  [[nodiscard]] const Series& measured_live() const { return measured_live_; }
   [[nodiscard]] Series zeroes() const { return Series(size()); }
   [[nodiscard]] Series gauge(model::Gauge gauge) const;
   [[nodiscard]] Series bytes(unsigned size_class) const {
@@ -67,6 +69,7 @@ class History {
   Series steps_;
   Series seconds_;
   Series live_;
+  Series measured_live_;
   std::map<model::Gauge, std::vector<Entry>> changes_;
 };
 

@@ -113,18 +113,6 @@ bool runs_python(const History& history) {
   return false;
 }
 
-// The history puts back what probes freed, but the job did not hold that.
-double measured_rise(const History& history, Span span) {
-  double rise = history.live()[span.last] - history.live()[span.first];
-  for (const model::Probe& probe : history.probes()) {
-    const std::size_t after = history.index_after(probe.time);
-    if (after <= span.first || after > span.last) continue;
-    for (const auto [gauge, amount] : probe.changes)
-      rise += gauge < model::kSizeClasses ? static_cast<double>(amount) : 0;
-  }
-  return rise;
-}
-
 void add_evidence(const History& history, const Culprit& culprit, const Growth& all,
                   Observation& observation) {
   model::Finding& finding = observation.finding;
@@ -139,12 +127,13 @@ void add_evidence(const History& history, const Culprit& culprit, const Growth& 
         "these are floats, which CPython reuses: the line that keeps them may be another");
   }
   const Series resident = history.gauge(model::kResidentGauge);
+  const Series& live = history.measured_live();
   // Smaller amounts vanish in the allocator's free space.
   if (finding.bytes >= 4 * model::kMiB && culprit.growth.rate >= all.rate / 2 &&
       resident[span.first] > 0 && history.seconds(span.last) - history.seconds(span.first) > 0.25) {
     finding.evidence.push_back(fmt::format(
         "in pid {}, live bytes rose by {} and the kernel's resident count changed by {}",
-        history.process().pid, format_bytes(measured_rise(history, span)),
+        history.process().pid, format_bytes(live[span.last] - live[span.first]),
         format_bytes(resident[span.last] - resident[span.first])));
   }
   add_collection_evidence(history, span, observation);
