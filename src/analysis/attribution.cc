@@ -56,6 +56,17 @@ void scale(Growth& growth, double factor) {
   growth.latest_rate *= factor;
 }
 
+// Beside churn, malloc serves some of a line's requests from a neighbouring class. Its own classes
+// are then less even than the total, and what they lack of it is within their error. A slight lack
+// is not worth the risk of hiding a second leak.
+bool has_strays(const Floor& floor, const Growth& own, const Growth& total) {
+  const auto [lowest, highest] = std::ranges::minmax(floor.window_rates(total.measured, 4));
+  const double spread = highest - lowest;
+  const double lack = total.rate - floor.rate(total.measured);
+  return spread > 2 * (total.highest_rate - total.lowest_rate) && own.rate < 0.97 * total.rate &&
+         lack < std::min(spread, total.rate / 4);
+}
+
 // A culprit's own classes tell when it began, and give a rate that nothing else blurs. The others
 // share what those leave of the total, so the rates never add up to more than was counted.
 void prefer_own_growths(std::vector<Culprit>& culprits,
@@ -118,15 +129,22 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
          (own_growth || (share >= kTellingShare / 10 && find(history.floor_of(group.sampled)))));
     if (!stands_alone && !culprits.empty()) continue;
     kept += group.rate;
+    const double blocks = blocks_per_step(history, group, exact, span);
     own_growths.push_back(own_growth);
     culprits.push_back({.blame = group.blame,
                         .keys = group.keys,
                         .keeps_graph = group.keeps_graph,
                         .other_sites = group.other_sites,
                         .growth = growth,
-                        .blocks_per_step = blocks_per_step(history, group, exact, span),
+                        .blocks_per_step = blocks,
                         .series = own.value_or(group.sampled),
                         .samples = group.unscaled});
+    if (group.blame && own && own_growth &&
+        has_strays(history.floor_of(*own), *own_growth, growth)) {
+      culprits.back().series = series;
+      culprits.back().blocks_per_step = blocks * growth.rate / group.rate;
+      return {culprits.back()};
+    }
     scale(culprits.back().growth, group.rate);
   }
   if (culprits.empty()) return {{.growth = growth, .series = series}};

@@ -12,14 +12,20 @@ constexpr unsigned kLeakClass = 90;
 constexpr std::int64_t kGarbage = 4'000'000;
 constexpr std::int64_t kStepTime = 10'000;
 
-// Probes collect the garbage three times and the job twice. Only the leak's line has samples,
-// and they are few.
-std::map<model::Cause, model::Finding> find_beside_garbage(std::int64_t leak) {
+model::Recording with_a_site_in(unsigned size_class) {
   model::Recording recording;
+  recording.processes[0] = {};
   recording.clocks[1] = {.source = model::StepSource::kCall, .owner = 0};
   recording.frames[0] = {.function = "train", .file = "/job/train.py", .line = 7};
   recording.stacks[0] = {0};
-  recording.sites[0] = {.stack = 0, .size_class = kLeakClass};
+  recording.sites[0] = {.stack = 0, .size_class = size_class};
+  return recording;
+}
+
+// Probes collect the garbage three times and the job twice. Only the leak's line has samples,
+// and they are few.
+std::map<model::Cause, model::Finding> find_beside_garbage(std::int64_t leak) {
+  model::Recording recording = with_a_site_in(kLeakClass);
   model::Timeline timeline{.process = 0, .clock = 1};
   std::int64_t pile = 0;
   std::int64_t sampled = 0;
@@ -50,6 +56,39 @@ std::map<model::Cause, model::Finding> find_beside_garbage(std::int64_t leak) {
   for (const Observation& one : results.observations)
     EXPECT_TRUE(findings.emplace(one.finding.cause, one.finding).second);
   return findings;
+}
+
+// One line loses 1,000 bytes a step. The class above gets `strays` of every ten blocks in the later
+// half of the run, and `other` bytes a step besides. Its only samples are another line's.
+double first_rate_beside(std::int64_t strays, std::int64_t other) {
+  constexpr unsigned kOwnClass = 62;
+  model::Recording recording = with_a_site_in(kOwnClass);
+  recording.frames[1] = {.function = "load", .file = "/job/data.py", .line = 3};
+  recording.stacks[1] = {1};
+  recording.sites[1] = {.stack = 1, .size_class = kOwnClass + 1};
+  model::Timeline timeline{.process = 0, .clock = 1};
+  for (std::int64_t step = 1; step <= 200; ++step) {
+    const std::int64_t own = step > 100 && step % 10 < strays ? 0 : 1000;
+    timeline.points.push_back({.step = step,
+                               .time = kStepTime * step,
+                               .live = (1000 + other) * step,
+                               .changes = {{kOwnClass, own},
+                                           {kOwnClass + 1, 1000 - own + other},
+                                           {model::kFirstSiteGauge, own},
+                                           {model::kFirstSiteGauge + 1, step == 150 ? 1000 : 0}}});
+  }
+  const History history(recording, timeline);
+  Results results;
+  find_leaks(history, results);
+  return results.observations.at(0).finding.bytes_per_step;
+}
+
+TEST(Leak, KeepsTheBlocksThatStrayIntoTheNextClass) {
+  EXPECT_NEAR(first_rate_beside(2, 0), 1000, 10);
+}
+
+TEST(Leak, DoesNotTakeTheEvenGrowthOfTheNextClass) {
+  EXPECT_NEAR(first_rate_beside(0, 100), 1000, 10);
 }
 
 TEST(Leak, ShowsBesideFasterGarbage) {
