@@ -25,6 +25,19 @@ std::size_t points_before_teardown(const std::vector<model::Point>& points) {
                                            : points.size();
 }
 
+// A worker runs a few steps ahead of the process that marks them, and so has nothing to do in the
+// last ones. In a short run that would pass for a plateau. A longer rest is one.
+std::size_t points_before_rest(std::span<const model::Point> points) {
+  constexpr std::int64_t kMostStepsAhead = 8;
+  const model::Point& last = points.back();
+  const std::int64_t slack = (last.live - points.front().live) / 200;
+  std::size_t count = points.size();
+  while (count > 1 && std::abs(points[count - 2].live - last.live) < slack) --count;
+  const std::int64_t rest = last.step - points[count - 1].step;
+  return rest <= std::min(kMostStepsAhead, (last.step - points.front().step) / 6) ? count
+                                                                                  : points.size();
+}
+
 std::vector<bool> dips_among(std::span<const model::Point> points) {
   Series steps;
   Series values;
@@ -46,6 +59,8 @@ History::History(const model::Recording& recording, const model::Timeline& timel
   const bool may_hold_teardown = !is_exact_ && process_.end_time;
   std::size_t count =
       may_hold_teardown ? points_before_teardown(timeline.points) : timeline.points.size();
+  if (!is_exact_ && clock_.owner)
+    count = points_before_rest(std::span(timeline.points).first(count));
   const double steps_per_unit =
       clock_.source == model::StepSource::kSeconds ? 1.0 / model::kSecondsClockRate : 1;
   const std::vector<bool> dips =

@@ -91,6 +91,31 @@ TEST(Leak, DoesNotTakeTheEvenGrowthOfTheNextClass) {
   EXPECT_NEAR(first_rate_beside(0, 100), 1000, 10);
 }
 
+// A worker keeps 200,000 bytes of every second batch, until `rest` steps before the job ends.
+std::vector<Observation> find_in_worker(std::int64_t rest) {
+  model::Recording recording = with_a_site_in(kLeakClass);
+  recording.processes[1] = {};
+  model::Timeline timeline{.process = 1, .clock = 1};
+  std::int64_t live = 0;
+  for (std::int64_t step = 1; step <= 56; ++step) {
+    const std::int64_t kept = step % 2 == 0 && step <= 56 - rest ? 200'000 : 0;
+    live += kept;
+    timeline.points.push_back({.step = step,
+                               .time = kStepTime * step,
+                               .live = live,
+                               .changes = {{kLeakClass, kept}, {model::kFirstSiteGauge, kept}}});
+  }
+  Results results;
+  find_leaks(History(recording, timeline), results);
+  return results.observations;
+}
+
+TEST(Leak, ShowsInAWorkerThatHasFetchedAhead) {
+  EXPECT_NEAR(find_in_worker(8).at(0).finding.bytes_per_step, 100'000, 5'000);
+}
+
+TEST(Leak, IsNotMadeOfAWorkersCacheThatFilled) { EXPECT_TRUE(find_in_worker(14).empty()); }
+
 TEST(Leak, ShowsBesideFasterGarbage) {
   for (const std::int64_t leak : {8'000, 800'000}) {
     auto found = find_beside_garbage(leak);
