@@ -221,7 +221,10 @@ def test_the_manuals_jupyter_kernel(work, monkeypatch):
         while client.get_iopub_msg(timeout=60)["msg_type"] != "stream":
             pass
         manager.interrupt_kernel()
-        assert client.get_shell_msg(timeout=30)["content"]["ename"] == "KeyboardInterrupt"
+        # A kernel that starts slowly is asked for its details more than once, and answers each.
+        while (reply := client.get_shell_msg(timeout=30))["msg_type"] != "execute_reply":
+            pass
+        assert reply["content"]["ename"] == "KeyboardInterrupt"
         cell = """
 import ebbline
 kept = []
