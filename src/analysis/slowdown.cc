@@ -107,8 +107,11 @@ const Observation* find_largest_growth(const Results& results) {
   const Observation* largest = nullptr;
   for (const Observation& other : results.observations) {
     const model::Cause cause = other.finding.cause;
-    if (cause != model::Cause::kLeak && cause != model::Cause::kGarbage &&
-        cause != model::Cause::kHandles && cause != model::Cause::kSpill)
+    // Garbage that is kept down, by the guard or by the job, is as much at first as at last.
+    const bool piles_up =
+        cause == model::Cause::kGarbage && other.finding.severity == model::Severity::kProblem;
+    if (cause != model::Cause::kLeak && !piles_up && cause != model::Cause::kHandles &&
+        cause != model::Cause::kSpill)
       continue;
     if (largest == nullptr || other.finding.bytes_per_step > largest->finding.bytes_per_step)
       largest = &other;

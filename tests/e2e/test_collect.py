@@ -41,6 +41,17 @@ def assert_garbage_was_kept_down(report, rate, marker, memory="host"):
     assert garbage["evidence"][0].startswith("the guard kept it down")
 
 
+def test_jumps_in_step_time_are_not_blamed_on_garbage_that_is_kept_down(work):
+    job = """
+    for n in range(100):
+        batch = Batch()
+        time.sleep(0.02 + 0.012 * min(max(n - 2, 0) // 10, 4))
+        ebbline.step()
+    """
+    report = work.diagnose_python(CYCLES, job, options=COLLECT)
+    assert_garbage_was_kept_down(report, 4e6, "GARBAGE")
+
+
 def test_python_cycles(work, any_python):
     report = work.diagnose_python(CYCLES, "\n    train()", python=any_python, options=COLLECT)
     assert_garbage_was_kept_down(report, 4e6, "GARBAGE")
