@@ -40,8 +40,13 @@ bool is_companion(const Observation& host, const Observation& source) {
     return false;
   if (source.finding.cause == Cause::kHandles && source.finding.severity == model::Severity::kNote)
     return false;
-  return (host.through_driver || (host.starts_thread && source.handle == "thread") ||
-          share_a_line(host, source) || (host.keeps_graph && source.keeps_graph)) &&
+  // A library's tables of the blocks that it has handed out grow in whichever call fills them.
+  const bool is_bookkeeping = host.is_inside_library &&
+                              host.finding.library == source.finding.library &&
+                              host.finding.bytes_per_step < source.finding.bytes_per_step / 256;
+  return (host.through_driver || is_bookkeeping ||
+          (host.starts_thread && source.handle == "thread") || share_a_line(host, source) ||
+          (host.keeps_graph && source.keeps_graph)) &&
          host.finding.bytes_per_step < std::max(source.finding.bytes_per_step, model::kMiB);
 }
 

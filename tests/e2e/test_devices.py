@@ -70,6 +70,28 @@ def test_wgpu(work, leaks):
         assert_healthy(report)
 
 
+@pytest.mark.parametrize(
+    ("entry", "memories"), [(3000, ["opencl:0"]), (100_000, ["opencl:0", "host"])]
+)
+def test_only_slight_growth_in_the_same_library_is_part_of_a_device_leak(
+    work, program, entry, memories
+):
+    library = program("opencl_library.cc", "-shared", "-fPIC", "-s", "-lOpenCL")
+    report = work.diagnose_python(f"""
+        import ctypes, ebbline, time
+        library = ctypes.CDLL({library!r})
+        for _ in range(100):
+            library.make_buffer(2 << 20)
+            library.record_buffer({entry})
+            time.sleep(0.005)
+            ebbline.step()
+    """)
+    found = problems(report)
+    assert [one["memory"] for one in found] == memories
+    if "host" not in memories:
+        assert "of host memory grows with it" in " ".join(found[0]["evidence"])
+
+
 def test_opencl_memory_that_is_released_leaves_nothing(work, opencl):
     report = work.diagnose(opencl, "healthy")
     assert_healthy(report)
