@@ -60,6 +60,21 @@ std::vector<Candidate> find_candidates(const History& history, const Observation
   return candidates;
 }
 
+// What the samples of the finding's lines had gained by then. Where few of a line's blocks survive,
+// that can be far less than the growth that was counted.
+double sampled_growth(const History& history, const Observation& observation,
+                      model::Microseconds time) {
+  const std::size_t last = std::min(history.index_after(time), history.size() - 1);
+  double bytes = 0;
+  for (const model::Id site : history.sites()) {
+    if (!observation.keys.contains(blame_site(history.recording(), history.process(), site).key))
+      continue;
+    const Series series = history.gauge(model::kFirstSiteGauge + site);
+    bytes += series[last] - series.front();
+  }
+  return bytes;
+}
+
 std::string describe_gain(double per_step, std::string_view unit) {
   if (per_step <= 0) return {};
   if (per_step < 0.67)
@@ -120,6 +135,8 @@ void find_holder(const History& history, Observation& observation) {
       std::min(history.step_at(time), static_cast<double>(finding.until_step)) -
       static_cast<double>(finding.since_step);
   const double grown = finding.bytes_per_step * steps_grown;
+  const double sampled = sampled_growth(history, observation, time);
+  const double least_share = std::min(0.1 * grown, sampled > 0 ? 0.5 * sampled : grown);
   // One step's graph, such as the current loss has, is no holder.
   const auto holds_graph = [&](const model::Holder& holder) {
     return observation.keeps_graph &&
@@ -132,7 +149,7 @@ void find_holder(const History& history, Observation& observation) {
                               : holder.items > 1;
     if (!finding.has_rate) return piles_up && candidate.is_opaque && finding.site.has_value();
     return holds_graph(holder) ||
-           (piles_up && (candidate.is_opaque || candidate.bytes >= 0.1 * grown)) ||
+           (piles_up && (candidate.is_opaque || candidate.bytes >= least_share)) ||
            candidate.bytes >= 0.4 * grown;
   };
   const auto best = std::ranges::max_element(candidates, {}, [&](const Candidate& candidate) {
