@@ -37,8 +37,18 @@ def child_named(parent, name):
     return None
 
 
-def problems(report):
+def may_be_the_machine(finding):
+    return any("the machine's own speed" in line for line in finding["evidence"])
+
+
+def all_problems(report):
     return [finding for finding in report["findings"] if finding["severity"] == "problem"]
+
+
+def problems(report):
+    """Beside a planted fault, the speed of the machine that runs the tests is not under test."""
+    found = all_problems(report)
+    return [one for one in found if not may_be_the_machine(one)] or found
 
 
 def source_of(frame):
@@ -51,18 +61,15 @@ def account(report, memory, name):
 
 
 def assert_healthy(report):
-    assert (report["verdict"], problems(report), report["doubts"]) == ("healthy", [], [])
-
-
-def may_be_the_machine(finding):
-    return any("the machine's own speed" in line for line in finding["evidence"])
+    assert (report["verdict"], problems(report), report["doubts"]) == ("healthy", [], []), [
+        (one["cause"], one["bytes_per_step"], one["evidence"]) for one in problems(report)
+    ] + report["doubts"]
 
 
 def assert_leak(report, rate, tolerance=0.05, marker="LEAK", memory="host"):
     """The report's one problem is a leak of that rate, at the line whose comment is `marker`."""
     assert report["verdict"] == "problem", report
-    # The speed of the machine that runs the tests is not under test.
-    found = [one for one in problems(report) if not may_be_the_machine(one)]
+    found = problems(report)
     assert len(found) == 1, [(one["cause"], one["site"], one["bytes_per_step"]) for one in found]
     leak = found[0]
     assert (leak["cause"], leak["memory"]) == ("leak", memory)

@@ -7,7 +7,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import PYTHON, assert_healthy, assert_leak, may_be_the_machine, problems, source_of
+from harness import (
+    PYTHON,
+    all_problems,
+    assert_healthy,
+    assert_leak,
+    may_be_the_machine,
+    problems,
+    source_of,
+)
 
 MIB = 2**20
 HEAD = """
@@ -255,10 +263,8 @@ def test_a_small_slowdown_in_a_brief_run_may_be_the_machines(work):
             kept.append(b"x" * 2**20)  # LEAK
             time.sleep(0.04 + 0.0008 * n)
     """
-    assert [may_be_the_machine(one) for one in problems(work.diagnose_python(HEAD, job))] == [
-        False,
-        True,
-    ]
+    found = all_problems(work.diagnose_python(HEAD, job))
+    assert [may_be_the_machine(one) for one in found] == [False, True]
 
 
 @pytest.mark.parametrize(("steps", "severity"), [(40, "note"), (70, "problem")])
@@ -279,7 +285,7 @@ def test_late_jumps_in_step_time_are_not_blamed_on_early_growth(work):
             kept.append(b"x" * 2**20)  # LEAK
             time.sleep(0.04 * (1 + (n > 32) + (n > 44) + (n > 56)))
     """
-    assert only_problem(work.diagnose_python(HEAD, job), "leak")
+    assert [one["cause"] for one in all_problems(work.diagnose_python(HEAD, job))] == ["leak"]
 
 
 def test_a_slowdown_with_flat_memory_gives_collection_time_and_its_remedy(work):
