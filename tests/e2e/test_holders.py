@@ -210,6 +210,35 @@ def test_a_mistake_in_pytorch_and_its_remedy(work, kind):
     assert_healthy(work.diagnose_python(TORCH, loop.format(mended)))
 
 
+def test_a_graph_that_is_small_at_the_first_search_is_seen_to_grow(work):
+    job = """
+    for number in range(60):
+        globals()[f"table{number}"] = bytes(8_000_000)
+    total = 0
+    for _ in steps(55):
+        total += (model[0].weight * torch.ones(256, 64)).sum()
+        time.sleep(0.02)
+    """
+    [leak] = problems(work.diagnose_python(TORCH, job))
+    assert leak["holder"] == "total"
+
+
+def test_two_containers_with_keys_that_begin_alike_are_not_one_that_grew(work):
+    job = """
+    import ctypes
+    short, long = [0] * 10, [0] * 30
+    shelves = {"x" * 50 + "a": short, "x" * 50 + "b": long}
+    del short, long
+    for n in steps(60):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(block()))
+        if n == 5:
+            shelves["x" * 50 + "a"].extend(block() for _ in range(4))
+            shelves["x" * 50 + "b"].extend(block() for _ in range(3))
+        time.sleep(0.02)
+    """
+    assert assert_leak(work.diagnose_python(HEAD, job), SIZE)["holder"] is None
+
+
 def test_probes_leave_the_losses_bit_identical(work):
     job = work.script(
         TORCH, "total = 0\nfor value in steps(150):\n    total += loss()\n    print(value.hex())\n"

@@ -32,6 +32,7 @@ SECONDS_A_BLOCK = 2.5e-7
 LONGEST_SEARCH = 0.25
 MOST_NODES = 30_000
 MOST_HOLDERS = 48
+MOST_GRAPHS = 8
 LEAST_ITEMS = 8
 HAS_FAST_LOCALS = 1
 
@@ -348,7 +349,11 @@ def find_holders() -> None:
 
     for own in (earlier_items, earlier_counts):
         tallies = {one: tallies[one] for one in tallies if paths.objects[one] is not own}
-    for holder in sorted(tallies, key=interest, reverse=True)[:MOST_HOLDERS]:
+    # A graph that is still small must be counted now, or the next search could not see it grow.
+    graphs = sorted(tallies.keys() & nodes, key=nodes.__getitem__, reverse=True)[:MOST_GRAPHS]
+    largest = sorted(tallies, key=interest, reverse=True)[:MOST_HOLDERS]
+    before, met = earlier_counts.copy(), set()
+    for holder in dict.fromkeys(graphs + largest):
         try:
             names = (*paths.name(holder), type_name(paths.objects[holder]))
         except ValueError as error:  # another thread has changed the path
@@ -356,8 +361,12 @@ def find_holders() -> None:
                 raise
             continue
         items, graph = paths.items[holder], nodes.get(holder, 0)
-        old_items, old_graph = earlier_counts.get(names[1], (items - paths.gained(holder), graph))
+        old_items, old_graph = before.get(names[1], (items - paths.gained(holder), graph))
         earlier_counts[names[1]] = items, graph
+        # Long keys are cut and odd ones left out, so a path that two holders share tells nothing.
+        if names[1] in met:
+            del earlier_counts[names[1]]
+        met.add(names[1])
         counts = (items, items - old_items, graph, graph - old_graph)
         texts = [name.encode(errors="replace").decode().replace("\0", "") for name in names]
         for slot, tally in tallies[holder].items():
