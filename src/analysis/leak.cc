@@ -184,9 +184,9 @@ void doubt_if_slight(const History& history, Observation& observation) {
 
 void find_leaks(const History& history, Results& results) {
   const auto component = find_component(history);
-  if (!component || add_leaks(history, *component, results)) return;
-  // Beside faster garbage, a leak passes for the error in its rate. It still shows in classes from
-  // which no collection freed anything.
+  if (component && add_leaks(history, *component, results)) return;
+  // Beside faster garbage, a leak passes for noise or for an error in its rate. It still shows in
+  // classes from which no collection freed anything.
   const bool has_garbage = std::ranges::any_of(results.observations, [](const Observation& one) {
     return one.finding.cause == model::Cause::kGarbage && one.finding.memory == model::kHost;
   });

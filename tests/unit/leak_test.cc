@@ -24,14 +24,16 @@ model::Recording with_a_site_in(unsigned size_class) {
 
 // Probes collect the garbage three times and the job twice. Only the leak's line has samples,
 // and they are few.
-std::map<model::Cause, model::Finding> find_beside_garbage(std::int64_t leak) {
+std::map<model::Cause, model::Finding> find_beside_garbage(std::int64_t leak,
+                                                           std::int64_t late_collection = 52) {
   model::Recording recording = with_a_site_in(kLeakClass);
   model::Timeline timeline{.process = 0, .clock = 1};
   std::int64_t pile = 0;
   std::int64_t sampled = 0;
   for (std::int64_t step = 1; step <= 80; ++step) {
     const bool was_probed = step == 13 || step == 34 || step == 73;
-    const std::int64_t change = was_probed || step == 10 || step == 52 ? kGarbage - pile : kGarbage;
+    const std::int64_t change =
+        was_probed || step == 10 || step == late_collection ? kGarbage - pile : kGarbage;
     if (was_probed) {
       recording.processes[0].probes.push_back(
           {.time = (kStepTime * step) - 100, .objects = 100, .changes = {{kGarbageClass, -pile}}});
@@ -121,6 +123,17 @@ TEST(Leak, ShowsBesideFasterGarbage) {
     auto found = find_beside_garbage(leak);
     EXPECT_NEAR(found[model::Cause::kLeak].bytes_per_step / static_cast<double>(leak), 1, 0.05);
     EXPECT_NEAR(found[model::Cause::kGarbage].bytes_per_step / kGarbage, 1, 0.05);
+  }
+}
+
+TEST(Leak, ShowsWheneverTheJobCollectsTheGarbageBesideIt) {
+  for (const std::int64_t leak : {8'000, 800'000}) {
+    for (std::int64_t step = 14; step <= 80; ++step) {
+      EXPECT_NEAR(find_beside_garbage(leak, step)[model::Cause::kLeak].bytes_per_step /
+                      static_cast<double>(leak),
+                  1, 0.05)
+          << leak << " bytes, collected at step " << step;
+    }
   }
 }
 
