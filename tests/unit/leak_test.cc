@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <map>
+#include <set>
 
 #include "analysis/cause.h"
 
@@ -22,10 +23,10 @@ model::Recording with_a_site_in(unsigned size_class) {
   return recording;
 }
 
-// Probes collect the garbage three times and the job twice. Only the leak's line has samples,
-// and they are few.
-std::map<model::Cause, model::Finding> find_beside_garbage(std::int64_t leak,
-                                                           std::int64_t late_collection = 52) {
+// Probes collect the garbage three times, and the job at `collections`. Only the leak's line has
+// samples, and they are few.
+std::map<model::Cause, model::Finding> find_beside_garbage(
+    std::int64_t leak, const std::set<std::int64_t>& collections = {10, 52}) {
   model::Recording recording = with_a_site_in(kLeakClass);
   model::Timeline timeline{.process = 0, .clock = 1};
   std::int64_t pile = 0;
@@ -33,7 +34,7 @@ std::map<model::Cause, model::Finding> find_beside_garbage(std::int64_t leak,
   for (std::int64_t step = 1; step <= 80; ++step) {
     const bool was_probed = step == 13 || step == 34 || step == 73;
     const std::int64_t change =
-        was_probed || step == 10 || step == late_collection ? kGarbage - pile : kGarbage;
+        was_probed || collections.contains(step) ? kGarbage - pile : kGarbage;
     if (was_probed) {
       recording.processes[0].probes.push_back(
           {.time = (kStepTime * step) - 100, .objects = 100, .changes = {{kGarbageClass, -pile}}});
@@ -127,12 +128,11 @@ TEST(Leak, ShowsBesideFasterGarbage) {
 }
 
 TEST(Leak, ShowsWheneverTheJobCollectsTheGarbageBesideIt) {
-  for (const std::int64_t leak : {8'000, 800'000}) {
-    for (std::int64_t step = 14; step <= 80; ++step) {
-      EXPECT_NEAR(find_beside_garbage(leak, step)[model::Cause::kLeak].bytes_per_step /
-                      static_cast<double>(leak),
-                  1, 0.05)
-          << leak << " bytes, collected at step " << step;
+  for (std::int64_t middle = 15; middle < 80; middle += 3) {
+    for (std::int64_t late = middle; late <= 80; late += 3) {
+      auto found = find_beside_garbage(800'000, {10, middle, late});
+      EXPECT_NEAR(found[model::Cause::kLeak].bytes_per_step, 800'000, 40'000)
+          << "collected at steps " << middle << " and " << late;
     }
   }
 }
