@@ -31,15 +31,18 @@ std::optional<Series> exact_series(const History& history, const Group& group, c
   return owned >= 0.97 * group.rate && !moved_in ? std::optional(series) : std::nullopt;
 }
 
-double blocks_per_step(const History& history, const Group& group, const ByClass& exact,
+double blocks_per_byte(const History& history, const Group& group, const ByClass& exact,
                        Span span) {
   double blocks = 0;
+  double bytes = 0;
   for (unsigned size_class = 0; size_class < model::kClasses; ++size_class) {
-    if (group.class_rates.at(size_class) <= 0) continue;
-    blocks += history.floor_of(history.gauge(model::blocks_gauge(size_class))).rate(span) *
-              group.class_rates.at(size_class) / exact.at(size_class);
+    const double rate = group.class_rates.at(size_class);
+    if (rate <= 0) continue;
+    blocks += history.floor_of(history.gauge(model::blocks_gauge(size_class))).rate(span) * rate /
+              exact.at(size_class);
+    bytes += rate;
   }
-  return blocks;
+  return bytes > 0 ? blocks / bytes : 0;
 }
 
 bool rises_often(const Floor& floor, Span span) {
@@ -49,7 +52,9 @@ bool rises_often(const Floor& floor, Span span) {
              floor.window_rates(span, 6), [](double rate) { return rate > 0; }) >= 2;
 }
 
-void scale(Growth& growth, double factor) {
+void scale(Culprit& culprit, double factor) {
+  if (culprit.blocks_per_step) *culprit.blocks_per_step *= factor;
+  Growth& growth = culprit.growth;
   growth.rate *= factor;
   growth.lowest_rate *= factor;
   growth.highest_rate *= factor;
@@ -72,7 +77,7 @@ bool has_strays(const Floor& floor, const Growth& own, const Growth& total) {
 void prefer_own_growths(std::vector<Culprit>& culprits,
                         const std::vector<std::optional<Growth>>& own_growths,
                         const Growth& total) {
-  std::vector<Growth*> estimated;
+  std::vector<Culprit*> estimated;
   double estimated_rate = 0;
   double left = total.rate;
   for (std::size_t index = 0; index < culprits.size(); ++index) {
@@ -84,14 +89,15 @@ void prefer_own_growths(std::vector<Culprit>& culprits,
           own->whole.first >
           total.measured.first + ((total.measured.last - total.measured.first) / 8);
       left -= is_late ? growth.rate : own->rate;
+      scale(culprits[index], own->rate / growth.rate);
       growth = *own;
     } else {
-      estimated.push_back(&growth);
+      estimated.push_back(&culprits[index]);
       estimated_rate += growth.rate;
     }
   }
-  for (Growth* growth : estimated)
-    scale(*growth, left > 0.05 * total.rate ? left / estimated_rate : 0);
+  for (Culprit* culprit : estimated)
+    scale(*culprit, left > 0.05 * total.rate ? left / estimated_rate : 0);
   std::erase_if(culprits, [](const Culprit& culprit) { return culprit.growth.rate <= 0; });
   std::ranges::stable_sort(culprits, std::greater(),
                            [](const Culprit& culprit) { return culprit.growth.rate; });
@@ -129,7 +135,8 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
          (own_growth || (share >= kTellingShare / 10 && find(history.floor_of(group.sampled)))));
     if (!stands_alone && !culprits.empty()) continue;
     kept += group.rate;
-    const double blocks = blocks_per_step(history, group, exact, span);
+    // The count goes with the rate: a line that is given the bytes of others gets their blocks too.
+    const double blocks = blocks_per_byte(history, group, exact, span) * growth.rate;
     own_growths.push_back(own_growth);
     culprits.push_back({.blame = group.blame,
                         .keys = group.keys,
@@ -142,10 +149,9 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
     if (group.blame && own && own_growth &&
         has_strays(history.floor_of(*own), *own_growth, growth)) {
       culprits.back().series = series;
-      culprits.back().blocks_per_step = blocks * growth.rate / group.rate;
       return {culprits.back()};
     }
-    scale(culprits.back().growth, group.rate);
+    scale(culprits.back(), group.rate);
   }
   if (culprits.empty()) return {{.growth = growth, .series = series}};
   // A buffer that grows has only its last class to itself, and the total tells its whole story.
@@ -155,7 +161,7 @@ std::vector<Culprit> attribute(const History& history, const std::vector<unsigne
     own_growths[0].reset();
   }
   if (culprits.size() == 1 && !own_growths[0]) culprits[0].series = series;
-  for (Culprit& culprit : culprits) scale(culprit.growth, 1 / kept);
+  for (Culprit& culprit : culprits) scale(culprit, 1 / kept);
   prefer_own_growths(culprits, own_growths, growth);
   return culprits;
 }

@@ -13,7 +13,8 @@ namespace ebbline::analysis {
 namespace {
 
 // Each figure is read as the job goes on, and so holds a little that is new.
-constexpr double kLeastRise = 8 * model::kMiB;
+constexpr double kReadingError = 4 * model::kMiB;
+constexpr double kLeastRise = 2 * kReadingError;
 
 struct Reading {
   std::size_t point;
@@ -55,7 +56,8 @@ void find_heap_leaks(const History& history, Results& results) {
   std::size_t read = history.size() - 1;
   while (read > growth.whole.last && live[read] == live[read - 1]) --read;
   const double expected = latest * (history.step(read) - history.step(growth.whole.last));
-  if (expected > kLeastRise && live[read] - readings[last].bytes < expected / 2) return;
+  if (expected > kLeastRise && live[read] - readings[last].bytes + kReadingError < expected / 2)
+    return;
   const auto explains = [&](const Observation& other) {
     return other.in_runtime_heap && other.finding.cause == model::Cause::kLeak &&
            other.finding.bytes_per_step >= growth.rate / 2;

@@ -94,6 +94,30 @@ TEST(Leak, DoesNotTakeTheEvenGrowthOfTheNextClass) {
   EXPECT_NEAR(first_rate_beside(0, 100), 1000, 10);
 }
 
+// The class grows by one block a step, and a sixth of its samples are another line's, by chance.
+TEST(Leak, HasTheCountThatGoesWithItsRate) {
+  model::Recording recording = with_a_site_in(kLeakClass);
+  recording.frames[1] = {.function = "load", .file = "/job/data.py", .line = 3};
+  recording.stacks[1] = {1};
+  recording.sites[1] = {.stack = 1, .size_class = kLeakClass};
+  model::Timeline timeline{.process = 0, .clock = 1};
+  for (std::int64_t step = 1; step <= 200; ++step) {
+    timeline.points.push_back(
+        {.step = step,
+         .time = kStepTime * step,
+         .live = 1000 * step,
+         .changes = {{kLeakClass, 1000},
+                     {model::blocks_gauge(kLeakClass), 1},
+                     {model::kFirstSiteGauge, 1000},
+                     {model::kFirstSiteGauge + 1, step == 100 ? 40'000 : 0}}});
+  }
+  Results results;
+  find_leaks(History(recording, timeline), results);
+  ASSERT_EQ(results.observations.size(), 1);
+  EXPECT_NEAR(results.observations[0].finding.bytes_per_step, 1000, 10);
+  EXPECT_NEAR(results.observations[0].finding.count_per_step.value_or(0), 1, 0.01);
+}
+
 // A worker keeps 200,000 bytes of every second batch, until `rest` steps before the job ends.
 std::vector<Observation> find_in_worker(std::int64_t rest) {
   model::Recording recording = with_a_site_in(kLeakClass);
@@ -148,6 +172,32 @@ TEST(Leak, IsNotMadeOfGarbageAlone) {
   const auto found = find_beside_garbage(0);
   EXPECT_TRUE(found.contains(model::Cause::kGarbage));
   EXPECT_FALSE(found.contains(model::Cause::kLeak));
+}
+
+// Full collections leave a quarter of a MiB more each step, and the last was read 4 MiB high.
+// A young one leaves `later` MiB at `step`.
+bool finds_heap_leak(std::int64_t step, std::int64_t later) {
+  model::Recording recording = with_a_site_in(kLeakClass);
+  model::Timeline timeline{.process = 0, .clock = 1};
+  for (const auto& [at, left] : {std::pair(12, 6L), {52, 16L}, {132, 36L}, {300, 82L}}) {
+    recording.processes[0].probes.push_back(
+        {.time = (kStepTime * at) + 100, .objects = -1, .heap_bytes = left << 20});
+  }
+  for (std::int64_t now = 1; now <= 400; ++now) {
+    timeline.points.push_back(
+        {.step = now,
+         .time = kStepTime * now,
+         .changes = {{model::kRuntimeLiveGauge, now == step ? later << 20 : 0}}});
+  }
+  Results results;
+  find_heap_leaks(History(recording, timeline), results);
+  return !results.observations.empty();
+}
+
+TEST(HeapLeak, IsNotEndedByAnErrorInOneReading) { EXPECT_TRUE(finds_heap_leak(340, 87)); }
+
+TEST(HeapLeak, IsEndedByALaterCollectionThatLeavesNoMore) {
+  EXPECT_FALSE(finds_heap_leak(390, 83));
 }
 
 }  // namespace
