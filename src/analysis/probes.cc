@@ -36,23 +36,25 @@ struct Candidate {
   double bytes = 0;
   double array_bytes = 0;
   bool is_opaque = false;
+  bool holds_main_line = false;  // and not only lines that are counted in with it
 };
 
 // The holders of blocks from the finding's own lines. A container beside them has none.
 std::vector<Candidate> find_candidates(const History& history, const Observation& observation) {
   std::map<std::string, Candidate> by_path;
   for (const model::Holder& holder : history.process().holders) {
-    const bool is_related =
-        holder.site ? observation.keys.contains(
-                          blame_site(history.recording(), history.process(), *holder.site).key)
-                    : observation.keeps_graph || observation.in_runtime_heap;
+    const std::string key =
+        holder.site ? blame_site(history.recording(), history.process(), *holder.site).key : "";
+    const bool is_related = holder.site ? observation.keys.contains(key)
+                                        : observation.keeps_graph || observation.in_runtime_heap;
     if (!is_related) continue;
     Candidate& candidate = by_path[holder.path];
     candidate = {
         .holder = &holder,
         .bytes = candidate.bytes + static_cast<double>(holder.bytes),
         .array_bytes = std::max(candidate.array_bytes, static_cast<double>(holder.array_bytes)),
-        .is_opaque = candidate.is_opaque || holder.is_opaque};
+        .is_opaque = candidate.is_opaque || holder.is_opaque,
+        .holds_main_line = candidate.holds_main_line || key == observation.key};
   }
   std::vector<Candidate> candidates;
   candidates.reserve(by_path.size());
@@ -154,7 +156,8 @@ void find_holder(const History& history, Observation& observation) {
   };
   const auto best = std::ranges::max_element(candidates, {}, [&](const Candidate& candidate) {
     return std::tuple(is_convincing(candidate), holds_graph(*candidate.holder),
-                      candidate.holder->items_gained > 0, candidate.bytes, candidate.holder->nodes);
+                      candidate.holder->items_gained > 0, candidate.holds_main_line,
+                      candidate.bytes, candidate.holder->nodes);
   });
   if (steps_grown < 3 || !is_convincing(*best)) return;
 
