@@ -17,8 +17,9 @@ AGENT = ROOT / "build" / "lib" / "ebbline" / "libebbline-agent.so"
 PYTHON = sys.executable
 TIMEOUT = 180
 
-# Buffered output, as jobs have by default.
-ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
+# Jobs buffer their output by default, and a pytest that is a job must not get this one's options.
+NOT_INHERITED = ("PYTHONUNBUFFERED", "PYTEST_ADDOPTS")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in NOT_INHERITED}
 ENVIRONMENT["PYTHONPATH"] = str(ROOT / "python")
 
 
