@@ -48,6 +48,21 @@ std::vector<bool> dips_among(std::span<const model::Point> points) {
   return find_dips(steps, values);
 }
 
+// A point in the middle of a collection is neither before nor after it. Where the job runs on
+// beside a probe, the collection lasts until its finalizers have run.
+bool is_amid(const model::Probe& probe, const model::Point& before, const model::Point& point,
+             const model::Point& next) {
+  constexpr model::Microseconds kLongestFinalizing = model::kSecond / 2;
+  const model::Microseconds end = probe.time + probe.duration;
+  if (point.time <= probe.time) return false;
+  if (point.time < end) return true;
+  const auto falls = [](const model::Point& from, const model::Point& to) {
+    return static_cast<double>(from.live - to.live) >= model::kMiB;
+  };
+  return probe.is_concurrent() && before.time <= probe.time &&
+         next.time < end + kLongestFinalizing && falls(before, point) && falls(point, next);
+}
+
 }  // namespace
 
 History::History(const model::Recording& recording, const model::Timeline& timeline)
@@ -67,6 +82,7 @@ History::History(const model::Recording& recording, const model::Timeline& timel
       is_exact_ ? std::vector<bool>(count) : dips_among(std::span(timeline.points).first(count));
   while (dips[count - 1]) --count;
   double live = 0;
+  std::size_t last_kept = 0;
   for (std::size_t index = 0; index < count; ++index) {
     const model::Point& point = timeline.points[index];
     for (const auto [gauge, amount] : point.changes) {
@@ -76,14 +92,14 @@ History::History(const model::Recording& recording, const model::Timeline& timel
       changes_[gauge].push_back({.point = size(), .amount = static_cast<double>(amount)});
       if (gauge < model::kSizeClasses) live += static_cast<double>(amount);
     }
-    // A step that the job marked in the middle of a collection is neither before nor after it.
     const auto holds_it = [&](const model::Probe& probe) {
-      return point.time > probe.time && point.time < probe.time + probe.duration;
+      return is_amid(probe, timeline.points[last_kept], point, timeline.points[index + 1]);
     };
     if (dips[index] || (index + 1 < count && std::ranges::any_of(probes_, holds_it))) continue;
     steps_.push_back(static_cast<double>(point.step) * steps_per_unit);
     seconds_.push_back(static_cast<double>(point.time) / model::kSecond);
     live_.push_back(live);
+    last_kept = index;
   }
   std::size_t first = 0;
   for (model::Probe& probe : probes_) {

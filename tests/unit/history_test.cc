@@ -9,8 +9,9 @@ constexpr model::Gauge kBuffers = 116;
 constexpr std::int64_t kBuffer = 8 << 20;
 
 // A buffer piles up in each step. A probe between steps 20 and 21 sees `seen` of them go, and by
-// step 21 `gone` have gone. Returns how many the probe is taken to have freed.
-std::int64_t freed_by_probe(std::int64_t seen, std::int64_t gone) {
+// step 21 `gone` have gone. `later` more go in step 22. Returns how many the probe is taken to have
+// freed.
+std::int64_t freed_by_probe(std::int64_t seen, std::int64_t gone, std::int64_t later = 0) {
   model::Recording recording;
   recording.clocks[1] = {.source = model::StepSource::kOutput};
   model::Probe probe{.time = 20'500, .duration = 100, .objects = -1};
@@ -19,7 +20,8 @@ std::int64_t freed_by_probe(std::int64_t seen, std::int64_t gone) {
   model::Timeline timeline{.process = 0, .clock = 1};
   std::int64_t live = 0;
   for (std::int64_t step = 1; step <= 30; ++step) {
-    const std::int64_t change = step == 21 ? -gone * kBuffer : kBuffer;
+    std::int64_t change = step == 21 ? -gone * kBuffer : kBuffer;
+    if (step == 22 && later > 0) change = -later * kBuffer;
     timeline.points.push_back({.step = step,
                                .time = 1000 * step,
                                .live = live += change,
@@ -33,6 +35,11 @@ std::int64_t freed_by_probe(std::int64_t seen, std::int64_t gone) {
 TEST(History, GivesAProbeWhatLateFinalizersFreed) {
   EXPECT_EQ(freed_by_probe(3, 10), 10);
   EXPECT_EQ(freed_by_probe(0, 19), 19);
+}
+
+TEST(History, WaitsForFinalizersThatOutlastTheNextStep) {
+  EXPECT_EQ(freed_by_probe(3, 14, 5), 19);
+  EXPECT_EQ(freed_by_probe(0, 4, 15), 19);
 }
 
 TEST(History, GivesAProbeNoFallOfTheJobsOwn) {
