@@ -21,12 +21,15 @@ constexpr double kBriefSeconds = 10;
 constexpr double kCrowdedShare = 0.1;
 constexpr double kDoubtedRatio = 2.5;
 constexpr std::size_t kStraightRises = 8;  // of nine at most
+constexpr double kHiddenRatio = 1.2;
+constexpr std::size_t kFewestForPace = 3;
 
 struct Window {
   double seconds = 0;  // of a usual step, less its wait for a processor
   double collecting = 0;
   double retries = 0;
-  double waited = 0;  // as a share of its time
+  double waited = 0;       // as a share of its time
+  bool is_hidden = false;  // by a slow spell, so that `seconds` is only a later window's
 };
 
 std::vector<Window> measure_windows(const History& history) {
@@ -75,6 +78,7 @@ std::vector<Window> measure_windows(const History& history) {
 // Noise only adds time, so each window counts as no slower than any that follows it.
 void lower_to_floor(std::vector<Window>& windows) {
   for (std::size_t index = windows.size() - 1; index-- > 0;) {
+    windows[index].is_hidden = windows[index].seconds > kHiddenRatio * windows[index + 1].seconds;
     windows[index].seconds = std::min(windows[index].seconds, windows[index + 1].seconds);
   }
 }
@@ -88,19 +92,41 @@ std::size_t count_rises(const std::vector<Window>& windows) {
   return rises;
 }
 
+// The usual rise from one window to the next, where both were seen.
+double measure_pace(const std::vector<Window>& windows) {
+  Series rises;
+  for (std::size_t index = 1; index < windows.size(); ++index) {
+    if (!windows[index - 1].is_hidden && !windows[index].is_hidden)
+      rises.push_back(windows[index].seconds - windows[index - 1].seconds);
+  }
+  if (rises.size() < kFewestForPace) return 0;
+  std::ranges::sort(rises);
+  return rises[(rises.size() - 1) / 2];
+}
+
+// The floor gathers the rises of hidden windows into one, so those are taken out at the usual pace.
+double find_largest_jump(const std::vector<Window>& windows) {
+  const double pace = measure_pace(windows);
+  double largest = 0;
+  for (std::size_t index = 1; index < windows.size(); ++index) {
+    double jump = windows[index].seconds - windows[index - 1].seconds;
+    // The last window is never hidden.
+    for (std::size_t later = index; windows[later].is_hidden; ++later) jump -= pace;
+    largest = std::max(largest, jump);
+  }
+  return largest;
+}
+
 // A busy neighbour comes and goes, or makes one jump. It does not lift the floor again and again.
 // Noise hides some of the rises, so fewer will do where memory or collections grow too. Those would
 // slow the job from the start, whereas a virtual machine's fresh pages get dearer in late jumps.
 bool rises_steadily(const std::vector<Window>& windows, bool has_cause) {
   const double first = windows.front().seconds;
   const double total = windows.back().seconds - first;
-  Series changes;
-  for (std::size_t index = 1; index < windows.size(); ++index)
-    changes.push_back(windows[index].seconds - windows[index - 1].seconds);
   const bool rises_early = windows[windows.size() / 3].seconds - first >= 0.05 * total;
-  const std::size_t fewest = has_cause && rises_early ? 3 : ((2 * changes.size()) + 2) / 3;
+  const std::size_t fewest = has_cause && rises_early ? 3 : 2 * windows.size() / 3;
   return first + total >= kProblemRatio * first && count_rises(windows) >= fewest &&
-         total - std::ranges::max(changes) >= std::max(0.4 * total, 0.35 * first);
+         total - find_largest_jump(windows) >= std::max(0.4 * total, 0.35 * first);
 }
 
 const Observation* find_largest_growth(const Results& results) {

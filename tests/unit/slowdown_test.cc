@@ -1,0 +1,45 @@
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "analysis/cause.h"
+
+namespace ebbline::analysis {
+namespace {
+
+// Beside a fast leak, in nine windows of six steps, each step as long as its window says.
+bool is_slowdown(const std::array<std::int64_t, 9>& milliseconds) {
+  model::Recording recording;
+  recording.clocks[1] = {.source = model::StepSource::kOutput};
+  recording.processes[0] = {};
+  model::Timeline timeline{.process = 0, .clock = 1};
+  model::Microseconds time = 0;
+  for (std::int64_t step = 1; step <= 57; ++step) {
+    time += 1000 * milliseconds.at(std::max<std::int64_t>(step - 4, 0) / 6);
+    timeline.points.push_back({.step = step, .time = time});
+  }
+  Results results;
+  results.observations.emplace_back().finding = {.cause = model::Cause::kLeak,
+                                                 .bytes_per_step = 4 << 20};
+  find_slowdown(History(recording, timeline), results);
+  return results.observations.back().finding.cause == model::Cause::kSlowdown;
+}
+
+TEST(Slowdown, IsSeenThroughASlowSpell) {
+  EXPECT_TRUE(is_slowdown({15, 18, 21, 24, 27, 30, 33, 36, 39}));
+  EXPECT_TRUE(is_slowdown({15, 44, 68, 87, 40, 31, 34, 36, 38}));
+  EXPECT_TRUE(is_slowdown({15, 18, 21, 90, 90, 90, 90, 36, 39}));
+}
+
+TEST(Slowdown, IsNoJumpBehindASlowSpell) {
+  EXPECT_FALSE(is_slowdown({30, 88, 136, 174, 80, 30, 30, 30, 30}));
+  EXPECT_FALSE(is_slowdown({30, 88, 136, 174, 80, 62, 62, 62, 62}));
+  EXPECT_FALSE(is_slowdown({30, 88, 136, 174, 80, 62, 63, 65, 66}));
+}
+
+TEST(Slowdown, TakesNoPaceFromTwoRises) {
+  EXPECT_FALSE(is_slowdown({15, 44, 68, 87, 60, 50, 34, 36, 38}));
+}
+
+}  // namespace
+}  // namespace ebbline::analysis
