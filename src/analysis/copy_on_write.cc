@@ -23,8 +23,7 @@ void find_copied_pages(const History& history, Results& results) {
   std::fill(copied.begin(), first_reading, *first_reading);
   const auto growth = find_polled_growth(history, copied);
   if (!growth) return;
-  const double rise =
-      growth->rate * (history.step(growth->whole.last) - history.step(growth->whole.first));
+  const double rise = steady_rise(history, *growth, copied);
   if (rise < kSmallestRise) return;
   Observation observation =
       observe(history, {.growth = *growth, .series = copied}, model::Cause::kCopyOnWrite);

@@ -42,6 +42,7 @@ Series smoothed(const History& history, Series series) {
   std::size_t known = 0;
   double slope = 0;
   std::array<double, 4> pauses{};  // the latest ones
+  std::array<double, 4> slopes{};
   std::size_t readings = 0;
   const auto draw_to = [&](std::size_t end) {
     for (std::size_t index = known + 1; index < end; ++index)
@@ -50,12 +51,14 @@ Series smoothed(const History& history, Series series) {
   for (std::size_t index = 1; index < series.size(); ++index) {
     if (series[index] == series[known]) continue;
     const double pause = history.step(index) - history.step(known);
-    pauses.at(readings++ % pauses.size()) = pause;
     slope = (series[index] - series[known]) / pause;
+    pauses.at(readings % pauses.size()) = pause;
+    slopes.at(readings++ % slopes.size()) = slope;
     draw_to(index);
     known = index;
   }
-  // The next reading was not yet due.
+  // The next reading was not yet due. A last jump does not set the pace.
+  slope = std::min(slope, median({slopes.begin(), slopes.end()}));
   if (slope > 0 &&
       history.step(series.size() - 1) - history.step(known) <= 3 * std::ranges::max(pauses))
     draw_to(series.size());
@@ -84,6 +87,12 @@ std::optional<Growth> find_polled_growth(const History& history, const Series& r
   const double fitted = least_squares_slope(history, series, growth->whole);
   if (std::abs(fitted - growth->rate) < 0.25 * growth->rate) growth->rate = fitted;
   return growth;
+}
+
+double steady_rise(const History& history, const Growth& growth, const Series& readings) {
+  const auto [first, last] = growth.whole;
+  return std::min(growth.rate * (history.step(last) - history.step(first)),
+                  readings.back() - readings[first]);
 }
 
 std::optional<Surplus> find_surplus(const History& history, const Results& results) {
@@ -130,8 +139,9 @@ std::optional<Surplus> find_surplus(const History& history, const Results& resul
   if (!result.is_free_space()) room += history.gauge(model::kRuntimeMappedGauge)[last];
   if (find_linked_allocator(history.recording(), history.process()))
     room -= history.bytes(model::kMappedClass)[last];
-  return result.rise >= least && resident[last] - room >= least ? std::optional(result)
-                                                                : std::nullopt;
+  const double certain =
+      std::min({result.rise, steady_rise(history, *growth, resident), resident[last] - room});
+  return certain >= least ? std::optional(result) : std::nullopt;
 }
 
 }  // namespace ebbline::analysis

@@ -27,4 +27,7 @@ std::optional<Surplus> find_surplus(const History& history, const Results& resul
 std::optional<Growth> find_polled_growth(const History& history, const Series& readings,
                                          double unit = 1, const Series& less = {});
 
+// The size of such growth: without one-off jumps, and no more than was really read.
+double steady_rise(const History& history, const Growth& growth, const Series& readings);
+
 }  // namespace ebbline::analysis

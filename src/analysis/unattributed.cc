@@ -48,8 +48,7 @@ void find_on_device(const History& history, unsigned number, Results& results) {
   const Series series =
       history.bytes(by_process ? model::used_class(number) : model::reserved_class(number));
   const auto growth = find_polled_growth(history, series);
-  if (!growth || series[growth->whole.last] - series[growth->whole.first] < 16 * model::kMiB)
-    return;
+  if (!growth || steady_rise(history, *growth, series) < 16 * model::kMiB) return;
   Observation observation =
       observe(history, {.growth = *growth, .series = series}, model::Cause::kUnattributed, number);
   model::Finding& finding = observation.finding;
