@@ -113,7 +113,9 @@ void WatchedProcess::measure(const Clocks& clocks, std::span<const model::Id> fo
     const std::int64_t steps = clocks.all().at(clock).steps;
     if (steps == 0) continue;
     timeline(clock).observe(steps, now, measurement.live);
-    if (clock != Clocks::kSeconds || own_clock_) feed_->enter(wire::Phase::kStepping);
+    if (clock == Clocks::kSeconds && !own_clock_) continue;
+    feed_->enter(wire::Phase::kStepping);
+    pages_->end_set_up();
   }
 }
 

@@ -359,6 +359,26 @@ def test_growth_that_no_hook_sees_names_its_mapping(work):
     assert report["balance"]["processes"][0]["unexplained"] > 180 * MIB
 
 
+def test_what_the_set_up_mapped_is_no_evidence(work):
+    job = """
+        def mapped(name):
+            with open(name, "w+b") as file:
+                file.truncate(200 << 20)
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+
+        weights, view = mapped("weights"), mapped("scratch")
+        for n in range(50):
+            weights[n << 21 : (n + 1) << 21 : 4096] = bytes(512)
+            time.sleep(0.02)
+        time.sleep(0.3)
+        for n in steps():
+            view[n << 21 : (n + 1) << 21 : 4096] = bytes(512)
+    """
+    evidence = said(only_problem(work.diagnose_python(HEAD, job), "unattributed"))
+    assert f"resident in {work.folder}/scratch" in evidence
+    assert f"resident in {work.folder}/weights" not in evidence
+
+
 def test_reading_a_mapped_file_is_no_finding(work):
     job = """
         with open("data", "w+b") as file:

@@ -43,6 +43,13 @@ void Pages::follow_thread(int thread) {
     schedule_ = open_to_read(fmt::format("{}task/{}/schedstat", folder_, thread));
 }
 
+void Pages::end_set_up() {
+  if (std::exchange(is_set_up_, true)) return;
+  if (first_regions_) new_regions_.emplace();
+  first_regions_.reset();
+  unexplained_mark_.reset();
+}
+
 void Pages::read(model::Microseconds age, std::size_t processes, const Gauges& gauges,
                  const SetGauge& set) {
   std::string text = read_text(sizes_, 128);

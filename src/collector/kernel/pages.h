@@ -20,6 +20,9 @@ class Pages {
   // The thread whose waits for a processor are read. 0 stands for the first.
   void follow_thread(int thread);
 
+  // From the first call on, regions no longer count what imports and loading made resident.
+  void end_set_up();
+
   // `gauges` are those of the last measurement.
   void read(model::Microseconds age, std::size_t processes, const Gauges& gauges,
             const SetGauge& set);
@@ -33,6 +36,7 @@ class Pages {
 
   std::string folder_;
   bool is_forked_;
+  bool is_set_up_ = false;
   Descriptor sizes_;
   Descriptor schedule_;
   int thread_ = 0;
