@@ -1,5 +1,6 @@
 #include "agent/levels.h"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 #include <span>
@@ -34,7 +35,8 @@ bool send_current(wire::RecordKind kind, std::uint32_t tag, wire::Bytes header) 
     g_state.changed[count++] = {
         .bytes = bytes, .blocks = static_cast<std::int32_t>(blocks), .size_class = size_class};
   }
-  if (!g_segment->ring.push(g_thread.urgency, kind, tag, header,
+  const wire::Urgency urgency = std::max(g_thread.urgency, wire::Urgency::kMeasurement);
+  if (!g_segment->ring.push(urgency, kind, tag, header,
                             std::as_bytes(std::span(g_state.changed.data(), count)))) {
     return false;
   }

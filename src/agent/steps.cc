@@ -28,10 +28,13 @@ struct StepState {
 
 constinit StepState g_steps{};
 
-void measure(const wire::StepRecord& step) {
+void measure(const wire::StepRecord& step, bool is_first) {
   refresh_runtime();
   refresh_devices();
+  // Without the first, the collector would not know that there are steps to count.
+  if (is_first) g_thread.urgency = wire::Urgency::kRelease;
   send_levels(wire::RecordKind::kStep, 0, wire::bytes_of(step));
+  g_thread.urgency = wire::Urgency::kOptional;
 }
 
 }  // namespace
@@ -56,7 +59,8 @@ void mark_steps(wire::StepSource source, std::int64_t count) {
   measure({.step = step,
            .time_ns = now,
            .source = source,
-           .arena_bytes = g_segment->arena_bytes.load()});
+           .arena_bytes = g_segment->arena_bytes.load()},
+          first);
   // The optimizer's hook runs a probe itself, also off the main thread.
   if (runtime() != nullptr && source == wire::StepSource::kCall) runtime()->poll(true);
   g_steps.next_step = step + 1 + (step / kDensity);

@@ -21,8 +21,9 @@ Bytes bytes_of(const T& value) {
   return std::as_bytes(std::span(&value, 1));
 }
 
-// The last quarter of the ring is kept for records whose loss would fake growth or hide a failure.
-enum class Urgency : std::uint8_t { kOptional, kRelease };
+// Each may fill more of the ring than the one before. A burst of stacks must leave room for steps,
+// and both must leave room for records whose loss would fake growth or hide a failure.
+enum class Urgency : std::uint8_t { kOptional, kMeasurement, kRelease };
 
 class Ring {
  public:
@@ -80,7 +81,8 @@ class Ring {
   std::atomic<std::uint64_t>& word(std::uint64_t position) { return words_[position % kWords]; }
 
   [[nodiscard]] bool fits(Urgency urgency, std::uint64_t end) const {
-    const std::uint64_t room = urgency == Urgency::kRelease ? kWords : kWords / 4 * 3;
+    constexpr std::array<std::uint64_t, 3> kEighths{5, 6, 8};
+    const std::uint64_t room = kWords / 8 * kEighths[static_cast<std::size_t>(urgency)];
     return end <= tail_.load(std::memory_order_acquire) + room;
   }
 

@@ -79,6 +79,34 @@ def test_a_collector_that_stands_still(work):
     assert any("the collector stood still" in spot for spot in report["blind_spots"])
 
 
+def test_a_burst_of_stacks_crowds_out_no_steps(work):
+    job = work.script("""
+        import ebbline, time
+        time.sleep(3.5)  # from here on, the small blocks of imports get stacks
+        print(flush=True)
+        input()
+        import torch
+        kept = []
+        for _ in range(40):
+            kept.append(bytes(2**20))
+            ebbline.step()
+        print(flush=True)
+    """)
+    with work.start(PYTHON, job) as run:
+        run.stdout.readline()
+        collector = child_named(run.pid, "ebb-collector")
+        os.kill(collector, signal.SIGSTOP)
+        try:
+            print(file=run.stdin, flush=True)
+            run.stdout.readline()
+        finally:
+            os.kill(collector, signal.SIGCONT)
+        run.communicate(timeout=60)
+    report = work.report()
+    assert report["steps"]["count"] == 40
+    assert_leak(report, 2**20, marker=None)
+
+
 def test_a_full_disk(work):
     if work.execute(["unshare", "-Urm", "true"]).returncode != 0:
         pytest.skip("NOT TESTED: this machine gives no mount namespace")

@@ -37,11 +37,15 @@ TEST(Ring, KeepsEachWritersOrderAcrossWraps) {
   EXPECT_EQ(wrong, 0);
 }
 
-TEST(Ring, KeepsRoomForReleases) {
+TEST(Ring, KeepsRoomForStepsAndThenForReleases) {
   const auto ring = std::make_unique<Ring>();
   while (ring->push(Urgency::kOptional, RecordKind::kMap, 0, bytes_of(0L))) {
   }
   EXPECT_FALSE(ring->has_room(Urgency::kOptional));
+  EXPECT_TRUE(ring->has_room(Urgency::kMeasurement));
+  while (ring->push(Urgency::kMeasurement, RecordKind::kStep, 0, bytes_of(0L))) {
+  }
+  EXPECT_FALSE(ring->has_room(Urgency::kMeasurement));
   EXPECT_TRUE(ring->has_room(Urgency::kRelease));
   EXPECT_TRUE(ring->push(Urgency::kRelease, RecordKind::kUnmap, 0, bytes_of(0L)));
 }
