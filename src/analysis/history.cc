@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/dips.h"
+#include "analysis/free_lists.h"
 #include "model/units.h"
 
 namespace ebbline::analysis {
@@ -110,6 +111,7 @@ History::History(const model::Recording& recording, const model::Timeline& timel
   }
   measured_live_ = live_;
   for (const model::Probe& probe : probes_) undo(probe);
+  for (const model::Probe& probe : probes_) take_out_refills(probe);
 }
 
 // A job that runs on takes and frees blocks of its own meanwhile. Those leave its floor where it
@@ -175,6 +177,29 @@ void History::undo(const model::Probe& probe) {
   for (std::size_t index = after; index < size(); ++index) live_[index] += host;
 }
 
+// An unprobed job would have kept its free lists, and would not fill them a second time.
+void History::take_out_refills(const model::Probe& probe) {
+  const std::size_t after = index_after(probe.time);
+  if (after == 0 || after == size()) return;
+  for (const auto [changed, amount] : probe.changes) {
+    const auto fall = -static_cast<double>(amount);
+    if (!may_be_free_list(changed, fall)) continue;
+    const Series refill = find_refill(steps_, gauge(changed), after, fall);
+    const model::Gauge count = model::blocks_gauge(changed);
+    const auto freed = std::ranges::find(probe.changes, count, &model::Change::gauge);
+    const double blocks = freed != probe.changes.end() ? -static_cast<double>(freed->amount) : 0;
+    for (std::size_t index = after; index < size(); ++index) {
+      const double rise = refill[index] - refill[index - 1];
+      if (rise == 0) continue;
+      changes_[changed].push_back({.point = index, .amount = -rise});
+      changes_[count].push_back({.point = index, .amount = -rise * blocks / fall});
+    }
+    add_to(live_, refill, -1);
+    refilled_[changed] += refill.back();
+    refilled_[count] += refill.back() * blocks / fall;
+  }
+}
+
 std::size_t History::index_after(model::Microseconds time) const {
   return std::ranges::upper_bound(seconds_, static_cast<double>(time) / model::kSecond) -
          seconds_.begin();
@@ -206,6 +231,8 @@ Series History::gauge(model::Gauge gauge) const {
 
 double History::last_level(model::Gauge wanted) const {
   double level = gauge(wanted).back();
+  if (const auto refill = refilled_.find(wanted); refill != refilled_.end())
+    level += refill->second;
   for (const model::Probe& probe : probes_) {
     const std::size_t after = index_after(probe.time);
     const auto change = std::ranges::find(probe.changes, wanted, &model::Change::gauge);

@@ -55,6 +55,7 @@ class History {
   void keep_lasting_falls(model::Probe& probe) const;
   void add_late_falls(model::Probe& probe, std::size_t first) const;
   void undo(const model::Probe& probe);
+  void take_out_refills(const model::Probe& probe);
 
   struct Entry {
     std::size_t point;
@@ -71,6 +72,7 @@ class History {
   Series live_;
   Series measured_live_;
   std::map<model::Gauge, std::vector<Entry>> changes_;
+  std::map<model::Gauge, double> refilled_;  // what `changes_` lacks for that reason
 };
 
 // sum += factor * series
