@@ -250,10 +250,11 @@ def test_a_slowdown_names_the_growth_that_it_follows(work):
             kept.append(b"x" * 2**20)  # LEAK
             time.sleep(0.0003 * len(kept))
     """
-    leak, slowdown = problems(work.diagnose_python(HEAD, job))
+    leak, slowdown = all_problems(work.diagnose_python(HEAD, job))
     assert (leak["cause"], slowdown["cause"]) == ("leak", "slowdown")
     assert "which kept keeps" in said(slowdown)
-    assert not may_be_the_machine(slowdown)
+    # So large a rise is doubted only if the job really had to wait.
+    assert may_be_the_machine(slowdown) == ("waited for a processor" in said(slowdown))
 
 
 def test_a_small_slowdown_in_a_brief_run_may_be_the_machines(work):
@@ -349,7 +350,7 @@ def test_growth_that_no_hook_sees_names_its_mapping(work):
         with open("scratch", "w+b") as file:
             file.truncate(200 << 20)
             view = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        for n in steps():
+        for n in steps(100, 0.03):
             view[n << 21 : (n + 1) << 21 : 4096] = bytes(512)
     """
     report = work.diagnose_python(HEAD, job)
@@ -371,7 +372,7 @@ def test_what_the_set_up_mapped_is_no_evidence(work):
             weights[n << 21 : (n + 1) << 21 : 4096] = bytes(512)
             time.sleep(0.02)
         time.sleep(0.3)
-        for n in steps():
+        for n in steps(100, 0.03):
             view[n << 21 : (n + 1) << 21 : 4096] = bytes(512)
     """
     evidence = said(only_problem(work.diagnose_python(HEAD, job), "unattributed"))

@@ -48,6 +48,7 @@ void Pages::end_set_up() {
   if (first_regions_) new_regions_.emplace();
   first_regions_.reset();
   unexplained_mark_.reset();
+  regions_pace_ = {};
 }
 
 void Pages::read(model::Microseconds age, std::size_t processes, const Gauges& gauges,
