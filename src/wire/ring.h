@@ -57,6 +57,13 @@ class Ring {
     return fits(urgency, head_.load(std::memory_order_relaxed) + kMaxBodyWords);
   }
 
+  // Light blocks and descriptors then get no stack. An import's could fill the ring between two
+  // readings, and the model is made next.
+  [[nodiscard]] bool is_half_full() const {
+    return head_.load(std::memory_order_relaxed) >
+           tail_.load(std::memory_order_relaxed) + (kWords / 2);
+  }
+
   // The job can scribble on this memory, so nothing read here is trusted as an index.
   std::optional<Record> pop(Buffer& buffer) {
     const std::uint64_t start = tail_.load(std::memory_order_relaxed);

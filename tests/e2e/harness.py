@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -108,11 +109,27 @@ class Workspace:
     def run(self, *job, options=(), **settings):
         return self.execute(self.command(*job, options=options), **settings)
 
-    def start(self, *job, **settings):
+    def start(self, *job, env=None, **settings):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        environment = ENVIRONMENT | (env or {})
         return subprocess.Popen(
-            self.command(*job), cwd=self.folder, env=ENVIRONMENT, text=True, **(pipes | settings)
+            self.command(*job), cwd=self.folder, env=environment, text=True, **(pipes | settings)
         )
+
+    def diagnose_with_a_lag(self, *parts, **settings):
+        """The collector stands still from the job's first line of output to its second."""
+        with self.start(PYTHON, self.script(*parts), **settings) as run:
+            run.stdout.readline()
+            collector = child_named(run.pid, "ebb-collector")
+            os.kill(collector, signal.SIGSTOP)
+            try:
+                print(file=run.stdin, flush=True)
+                run.stdout.readline()
+            finally:
+                os.kill(collector, signal.SIGCONT)
+            _, errors = run.communicate(timeout=TIMEOUT)
+        assert run.returncode == 0, errors
+        return self.report()
 
     def report(self, recording=None):
         result = self.ebbline("report", "--json", recording or self.recording)

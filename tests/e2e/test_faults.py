@@ -79,32 +79,27 @@ def test_a_collector_that_stands_still(work):
     assert any("the collector stood still" in spot for spot in report["blind_spots"])
 
 
-def test_a_burst_of_stacks_crowds_out_no_steps(work):
-    job = work.script("""
-        import ebbline, time
-        time.sleep(3.5)  # from here on, the small blocks of imports get stacks
-        print(flush=True)
-        input()
-        import torch
+BURST_OF_STACKS = """
+    import ebbline, time
+    time.sleep(3.5)  # from here on, the small blocks of imports get stacks
+    print(flush=True)
+    input()
+    import torch
+"""
+
+
+@pytest.mark.parametrize(("device", "memory"), [("cpu", "host"), ("cuda", "cuda:0")])
+def test_a_burst_of_stacks_crowds_out_no_steps_or_tensors(work, torch_driver, device, memory):
+    job = f"""
         kept = []
         for _ in range(40):
-            kept.append(bytes(2**20))
+            kept.append(torch.empty(2**18, device={device!r}))  # LEAK
             ebbline.step()
         print(flush=True)
-    """)
-    with work.start(PYTHON, job) as run:
-        run.stdout.readline()
-        collector = child_named(run.pid, "ebb-collector")
-        os.kill(collector, signal.SIGSTOP)
-        try:
-            print(file=run.stdin, flush=True)
-            run.stdout.readline()
-        finally:
-            os.kill(collector, signal.SIGCONT)
-        run.communicate(timeout=60)
-    report = work.report()
+    """
+    report = work.diagnose_with_a_lag(BURST_OF_STACKS, job, env=torch_driver)
     assert report["steps"]["count"] == 40
-    assert_leak(report, 2**20, marker=None)
+    assert_leak(report, 2**20, memory=memory)
 
 
 def test_a_full_disk(work):

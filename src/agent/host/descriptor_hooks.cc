@@ -32,8 +32,10 @@ void note(std::initializer_list<int> descriptors) {
   if (*descriptors.begin() < 0 ||
       g_segment->phase.load(std::memory_order_relaxed) == wire::Phase::kSettingUp)
     return;
-  const Sample sample =
-      sample_call(g_descriptors, kStacksPerSecond, wire::used_class(wire::kDescriptorAccount));
+  const Sample sample = g_segment->ring.is_half_full()
+                            ? Sample{}
+                            : sample_call(g_descriptors, kStacksPerSecond,
+                                          wire::used_class(wire::kDescriptorAccount));
   // Also without a stack, or the line that had this number before would keep the blame.
   for (const int descriptor : descriptors) {
     g_segment->ring.push(

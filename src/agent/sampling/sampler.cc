@@ -30,6 +30,7 @@ constexpr float kIdleLargeRate = 25;
 // A buffer that is replaced in each step shows as growth only if every copy is sampled.
 constexpr float kIdleHugeRate = 250;
 constexpr std::size_t kHugeBlock = 1 << 20;
+constexpr std::size_t kHeavyBlock = kHugeBlock / 4;
 constexpr float kSmallBurst = 48;
 constexpr float kLargeBurst = 192;
 constexpr float kMaxDebt = 26;
@@ -127,7 +128,9 @@ void sample_if_drawn(const void* block, unsigned size_class, std::size_t size,
   if (!one_in(weight / stood_for)) return;
   const TryLock lock(g_capture_lock);
   if (!lock) return;
-  record_block(block, size_class, weight * size);
+  // The budget is charged either way, or a dead collector would bring every allocation here.
+  if (size >= kHeavyBlock || !g_segment->ring.is_half_full())
+    record_block(block, size_class, weight * size);
   if (runtime() != nullptr) runtime()->refresh();
   if (size >= kHugeBlock) announce_heap_if_high();
   budget.charge();
@@ -182,7 +185,7 @@ void begin_stepping() {
   if (!lock || g_stepping.exchange(true)) return;
   // What the set-up keeps is no step's doing, and each live sample makes frees a little dearer.
   // The heavy ones stay, to explain the peak.
-  retire_samples_below(kHugeBlock / 4);
+  retire_samples_below(kHeavyBlock);
   for (Allowance& allowance : g_allowances) allowance.as_of_ns.store(0, std::memory_order_relaxed);
   if (g_thread.counts == nullptr) return;
   for (wire::ClassCell& cell : g_thread.counts->cells) cell.consider_next_allocation();
