@@ -2,6 +2,8 @@
 // machine would get fewer answers, and more garbage.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -9,6 +11,7 @@
 #include <utility>
 
 #include "agent/support.h"
+#include "wire/clock.h"
 
 namespace ebbline::agent {
 
@@ -33,6 +36,27 @@ class Waiting {
   }
 
   std::int64_t total_ns_ = total_ns();
+};
+
+// What a brief call costs its thread. It opens no file, so any hook may use it. A call that slept
+// is charged the clock's time, since it may have held the job up on a lock or in a driver.
+class CallCost {
+ public:
+  [[nodiscard]] std::int64_t ns() const {
+    const std::int64_t used = wire::processor_ns() - processor_ns_;
+    return sleeps() == sleeps_ ? used : wire::now_ns() - start_ns_;
+  }
+
+ private:
+  static long sleeps() {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+  }
+
+  long sleeps_ = sleeps();
+  std::int64_t start_ns_ = wire::now_ns();
+  std::int64_t processor_ns_ = wire::processor_ns();
 };
 
 }  // namespace ebbline::agent

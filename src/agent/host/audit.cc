@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "agent/session.h"
+#include "agent/waiting.h"
 #include "wire/clock.h"
 
 namespace ebbline::agent {
@@ -33,6 +34,7 @@ std::int64_t counted_heap() {
 
 void audit_allocator_if_due(std::int64_t now_ns) {
   if (now_ns < g_next_audit_ns || current_mode() != Mode::kGlibc) return;
+  const CallCost cost;
   const std::int64_t counted = counted_heap();
   const struct mallinfo2 heap = mallinfo2();
   const wire::AuditRecord audit{.counted = counted,
@@ -41,7 +43,7 @@ void audit_allocator_if_due(std::int64_t now_ns) {
                                 .is_comparable = std::abs(counted_heap() - counted) <= 4096};
   g_segment->ring.push(wire::Urgency::kOptional, wire::RecordKind::kAudit, 0,
                        wire::bytes_of(audit));
-  g_next_audit_ns = now_ns + std::max(kShortestPause, kTimeOverCost * (wire::now_ns() - now_ns));
+  g_next_audit_ns = now_ns + std::max(kShortestPause, kTimeOverCost * cost.ns());
 }
 
 }  // namespace ebbline::agent

@@ -27,22 +27,16 @@ class Pace {
   template <typename Read>
   void run(model::Microseconds age, Read read) {
     if (age < next_) return;
-    const std::int64_t start = processor_ns();
+    // Not the clock's time: on a busy machine, one wait for a processor would stop all readings.
+    const std::int64_t start = wire::processor_ns();
     const std::int64_t time_over_cost = read();
     // One reading that was slow by chance must not leave a long gap.
-    const std::int64_t cost = processor_ns() - start;
+    const std::int64_t cost = wire::processor_ns() - start;
     cost_ = cost_ > 0 ? std::min(cost, cost_ * 3 / 2) : cost;
     next_ = age + (time_over_cost * cost_ / 1000);
   }
 
  private:
-  // Not the clock's time: on a busy machine, one wait for a processor would stop all readings.
-  static std::int64_t processor_ns() {
-    timespec used{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (used.tv_sec * wire::kSecond) + used.tv_nsec;
-  }
-
   model::Microseconds next_ = 20'000;
   std::int64_t cost_ = 0;
 };

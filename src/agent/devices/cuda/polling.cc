@@ -7,6 +7,7 @@
 #include "agent/devices/ledger.h"
 #include "agent/guard/shares.h"
 #include "agent/interpose/hook.h"
+#include "agent/waiting.h"
 #include "wire/clock.h"
 
 namespace ebbline::agent::cuda {
@@ -26,13 +27,21 @@ class Pace {
     const std::int64_t start = wire::now_ns();
     if ((when == When::kIfDue && start < next_ns_.load(kRelaxed)) || is_any_capturing()) return;
     const RelaxedCapture relaxed;
-    poll();
-    next_ns_.store(start + std::max(kShortestPause, kTimeOverCost * (wire::now_ns() - start)),
+    // Forced queries can come with every allocation, where timing them would cost too much.
+    if (when == When::kNow) {
+      poll();
+    } else {
+      const CallCost cost;
+      poll();
+      cost_ns_.store(cost.ns(), kRelaxed);
+    }
+    next_ns_.store(start + std::max(kShortestPause, kTimeOverCost * cost_ns_.load(kRelaxed)),
                    kRelaxed);
   }
 
  private:
   std::atomic<std::int64_t> next_ns_;
+  std::atomic<std::int64_t> cost_ns_;
 };
 
 // Several pools may share a tally, so each adds only its change.
