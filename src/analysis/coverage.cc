@@ -101,10 +101,9 @@ void report_too_few_steps(const model::Recording& recording, const StepChoice& s
   if (judged || !results.doubts.empty()) return;
   const std::int64_t count = step_count(steps.clock);
   if (steps.clock.source == StepSource::kSeconds) {
-    results.doubts.push_back(fmt::format(
-        "no steps were found, and {} is too short to judge by time; run it for longer, or mark its "
-        "steps with --step REGEX or ebbline_step()",
-        model::format_duration(static_cast<double>(recording.run.duration) / model::kSecond)));
+    results.doubts.emplace_back(
+        "no steps were found, and the run is too short to judge by time; run it for longer, or "
+        "mark its steps with --step REGEX or ebbline_step()");
   } else if (count < kFewestSteps) {
     results.doubts.push_back(fmt::format("{} cannot tell warm-up from growth; run at least {}",
                                          format_count(count, "step"), kFewestSteps));
